@@ -1,0 +1,3 @@
+from oncotriage.cli.main import main
+
+main()

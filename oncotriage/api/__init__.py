@@ -1,0 +1,1 @@
+"""One module a command, holding the public function of the same name."""

@@ -1,0 +1,1 @@
+"""One module a command, named after it and holding a click command called `command`."""

@@ -1,0 +1,15 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+PATH = click.Path(path_type=Path)
+
+workspace = click.option(
+    "-w", "--workspace", type=PATH, default=".", metavar="DIR", help="The workspace (default: this folder)."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+as_of = click.option(
+    "--as-of", metavar="YYYY-MM-DD", help="Use only what was known by then (default: today)."
+)

@@ -1,0 +1,1 @@
+"""Windows, features, outcomes, eligibility and splits."""

@@ -1,0 +1,37 @@
+"""The errors that users see. None of them holds a patient's id or value."""
+
+import errno
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class UserError(Exception):
+    """A fault in the user's input or surroundings. The message names the cause and the place."""
+
+
+class InternalError(Exception):
+    """A fault of ours or of a library, without its message, which could quote patient data."""
+
+
+def safe_error(error: Exception) -> UserError | InternalError:
+    """The form of `error` that may be shown, logged and stored."""
+    if isinstance(error, UserError | InternalError):
+        return type(error)(str(error))
+    if isinstance(error, OSError) and error.errno in errno.errorcode and error.strerror:
+        return UserError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
+    frames = traceback.extract_tb(error.__traceback__)[-8:]
+    trail = "".join(f"\n  {Path(*Path(f.filename).parts[-3:])}:{f.lineno} in {f.name}" for f in frames)
+    return InternalError(
+        f"{type(error).__name__} (its message is withheld: it may quote patient data){trail}"
+    )
+
+
+@contextmanager
+def scrubbed() -> Iterator[None]:
+    """Re-raise any error in its safe form. Also works as a decorator."""
+    try:
+        yield
+    except Exception as error:
+        raise safe_error(error) from None

@@ -1,0 +1,1 @@
+"""Example studies and their simulators."""

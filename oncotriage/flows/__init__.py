@@ -1,0 +1,1 @@
+"""Prefect flows: order and branching, nothing else."""

@@ -1,0 +1,1 @@
+"""Learners, tuning, calibration, bands and the locked model."""

@@ -1,0 +1,1 @@
+"""Detectors, incidents and the update policy, as pure functions."""

@@ -1,0 +1,1 @@
+"""The study file, table schemas, and laboratory values, units, dates and codes."""

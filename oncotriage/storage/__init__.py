@@ -1,0 +1,1 @@
+"""Workspace paths, extract readers, data versions, the model registry and logs."""

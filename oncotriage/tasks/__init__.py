@@ -1,0 +1,1 @@
+"""Units of work on a workspace, as plain functions."""
