@@ -1,0 +1,23 @@
+"""Proportions with Wilson's score interval."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from oncotriage.stats.arrays import Floats
+from oncotriage.stats.estimate import Z95, Estimate
+
+
+def wilson_limits(successes: ArrayLike, trials: ArrayLike, z: float = Z95) -> tuple[Floats, Floats]:
+    """Lower and upper limits, element by element. No trials gives 0 to 1."""
+    k, n = np.asarray(successes, dtype=float), np.asarray(trials, dtype=float)
+    centre = k + z * z / 2
+    spread = z * np.sqrt(k * (n - k) / np.where(n > 0, n, 1) + z * z / 4)
+    lower, upper = (centre - spread) / (n + z * z), (centre + spread) / (n + z * z)
+    return np.where(k == 0, 0.0, lower), np.where(k == n, 1.0, upper)
+
+
+def proportion(name: str, successes: int, trials: int, if_empty: str = "nobody to count") -> Estimate:
+    if trials == 0:
+        return Estimate.undefined(name, if_empty)
+    lower, upper = wilson_limits(successes, trials)
+    return Estimate(name, successes / trials, float(lower), float(upper), "Wilson")
