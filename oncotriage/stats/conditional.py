@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from oncotriage.errors import UserError
 from oncotriage.stats.arrays import Floats
-from oncotriage.stats.logistic import MAX_MOVE, MAX_STEPS, STEP_TOLERANCE, LogisticFit, _inverse
+from oncotriage.stats.logistic import MAX_MOVE, MAX_STEPS, STEP_TOLERANCE, LogisticFit, invert_information
 
 MAX_CHOICES = 5_000_000
 
@@ -56,7 +56,7 @@ class MatchedSets:
         for _ in range(MAX_STEPS):
             weighted = gaps * chance
             expected = np.add.reduceat(weighted, self._starts, axis=1)
-            covariance = _inverse(weighted @ gaps.T - expected @ expected.T)
+            covariance = invert_information(weighted @ gaps.T - expected @ expected.T)
             if covariance is None:
                 break
             step = -covariance @ expected.sum(axis=1)

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oncotriage.stats.arrays import Floats
+from oncotriage.stats.arrays import Counts, Flags, Floats
 from oncotriage.stats.estimate import Estimate
 from oncotriage.stats.roc import Roc
+from oncotriage.stats.sample import Sample, widened
 
 TOO_FEW_FOR_INTERVAL = "an interval needs two cancers and two non-cancers"
 
@@ -38,8 +39,21 @@ def auc_of(roc: Roc) -> Estimate:
         )
     )
     wald = Estimate.wald("auc", area, math.sqrt(variance), "DeLong", null=0.5)
-    assert wald.lower is not None and wald.upper is not None
-    return replace(wald, lower=max(wald.lower, 0), upper=min(wald.upper, 1)).among(roc.n, roc.events)
+    return wald.within(0, 1).among(roc.n, roc.events)
+
+
+def sample_auc(sample: Sample) -> Estimate:
+    """The AUC, allowing for the sample's clusters."""
+    estimate = auc_of(sample.roc)
+    if sample.clusters is None or estimate.se is None:
+        return estimate
+    influence = _influence(sample.outcome, row_placements(sample.outcome, sample.roc))
+    return widened(estimate, influence, sample.clusters, null=0.5).within(0, 1)
+
+
+def _influence(is_case: Flags, placed: Floats) -> Floats:
+    centred: Floats = placed - placed[is_case].mean()
+    return centred / np.where(is_case, is_case.sum(), (~is_case).sum())
 
 
 def row_placements(outcome: ArrayLike, roc: Roc) -> Floats:
@@ -52,7 +66,7 @@ def auc_difference(outcome: ArrayLike, score: ArrayLike, other: ArrayLike) -> Es
     return auc_difference_of(outcome, Roc.of(outcome, score), Roc.of(outcome, other))
 
 
-def auc_difference_of(outcome: ArrayLike, roc: Roc, other: Roc) -> Estimate:
+def auc_difference_of(outcome: ArrayLike, roc: Roc, other: Roc, clusters: Counts | None = None) -> Estimate:
     name, is_case = "auc_difference", np.asarray(outcome, dtype=bool)
     if roc.why_undefined:
         return Estimate.undefined(name, roc.why_undefined).among(roc.n, roc.events)
@@ -62,4 +76,6 @@ def auc_difference_of(outcome: ArrayLike, roc: Roc, other: Roc) -> Estimate:
         return Estimate(name, difference, reason=TOO_FEW_FOR_INTERVAL).among(roc.n, roc.events)
     se = math.sqrt(gap[is_case].var(ddof=1) / roc.events + gap[~is_case].var(ddof=1) / roc.non_events)
     estimate = Estimate.wald(name, difference, se, "DeLong, paired", null=0).among(roc.n, roc.events)
-    return replace(estimate, p_value=1.0) if se == 0 and difference == 0 else estimate
+    if se == 0 and difference == 0:
+        return replace(estimate, p_value=1.0)
+    return widened(estimate, _influence(is_case, gap), clusters, null=0)

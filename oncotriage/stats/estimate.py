@@ -50,6 +50,12 @@ class Estimate:
         """The same estimate, with the size of the sample that it came from."""
         return replace(self, n=int(n), events=int(events))
 
+    def within(self, low: float, high: float) -> "Estimate":
+        """The same estimate, with its interval cut to the possible range."""
+        if self.lower is None or self.upper is None:
+            return self
+        return replace(self, lower=max(self.lower, low), upper=min(self.upper, high))
+
     def named(self, name: str) -> "Estimate":
         return replace(self, name=name)
 

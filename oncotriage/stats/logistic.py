@@ -54,7 +54,7 @@ def fit_logistic(
     loglik = float((w * row_loglik(y, eta)).sum())
     for _ in range(MAX_STEPS):
         risk = expit(eta)
-        covariance = _inverse((columns * (w * risk * (1 - risk))) @ columns.T + np.diag(ridge))
+        covariance = invert_information((columns * (w * risk * (1 - risk))) @ columns.T + np.diag(ridge))
         if covariance is None:
             break
         step = covariance @ (columns @ (w * (y - risk)) - ridge * beta)
@@ -71,7 +71,7 @@ def fit_logistic(
     return LogisticFit(beta, np.full((len(beta), len(beta)), np.nan), loglik, False)
 
 
-def _inverse(information: Floats) -> Floats | None:
+def invert_information(information: Floats) -> Floats | None:
     """None where the matrix is singular, judged apart from the columns' units."""
     diagonal = np.diag(information)
     if not (np.isfinite(information).all() and (diagonal > 1e-10).all()):

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from oncotriage.stats.arrays import Floats
 from oncotriage.stats.estimate import Z95, Estimate
+from oncotriage.stats.sample import ALLOWING_FOR_CLUSTERS
 
 
 def wilson_limits(successes: ArrayLike, trials: ArrayLike, z: float = Z95) -> tuple[Floats, Floats]:
@@ -16,8 +17,12 @@ def wilson_limits(successes: ArrayLike, trials: ArrayLike, z: float = Z95) -> tu
     return np.where(k == 0, 0.0, lower), np.where(k == n, 1.0, upper)
 
 
-def proportion(name: str, successes: int, trials: int, if_empty: str = "nobody to count") -> Estimate:
+def proportion(
+    name: str, successes: int, trials: int, if_empty: str = "nobody to count", design_effect: float = 1.0
+) -> Estimate:
+    """A `design_effect` above 1 shrinks the sample that the interval rests on."""
     if trials == 0:
         return Estimate.undefined(name, if_empty)
-    lower, upper = wilson_limits(successes, trials)
-    return Estimate(name, successes / trials, float(lower), float(upper), "Wilson")
+    lower, upper = wilson_limits(successes / design_effect, trials / design_effect)
+    method = "Wilson" + (ALLOWING_FOR_CLUSTERS if design_effect > 1 else "")
+    return Estimate(name, successes / trials, float(lower), float(upper), method)
