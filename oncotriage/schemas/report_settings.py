@@ -21,7 +21,7 @@ class Comparator(Section):
     column: str
     """A feature, or a column of the cohort's table."""
     threshold: float | None = None
-    """Its cut-off. By default a yes-or-no column's yes, or the value that finds the target share of cancers."""
+    """Its cut-off. By default a yes, or else the value that finds the target share of cancers."""
     lower_is_worse: bool = False
     """Whether low values mean high risk, as for haemoglobin. Positive then means at or below."""
 

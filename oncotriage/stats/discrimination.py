@@ -53,7 +53,8 @@ def sample_auc(sample: Sample) -> Estimate:
 
 def _influence(is_case: Flags, placed: Floats) -> Floats:
     centred: Floats = placed - placed[is_case].mean()
-    return centred / np.where(is_case, is_case.sum(), (~is_case).sum())
+    centred /= np.where(is_case, is_case.sum(), (~is_case).sum())
+    return centred
 
 
 def row_placements(outcome: ArrayLike, roc: Roc) -> Floats:
