@@ -1,0 +1,134 @@
+"""From cleaned tables to a cohort, as of a day."""
+
+from collections.abc import Collection
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from oncotriage.cohorts.cohort import DEVELOP, VALIDATE, Cohort
+from oncotriage.cohorts.eligibility import rule_failures
+from oncotriage.cohorts.nearest import link_nearest
+from oncotriage.cohorts.outcomes import find_outcomes
+from oncotriage.cohorts.sql import identifier, literal
+from oncotriage.cohorts.tables import Tables
+from oncotriage.errors import UserError
+from oncotriage.schemas.catalogue import find_analyte
+from oncotriage.schemas.cohort_settings import Split
+from oncotriage.schemas.labels import categorical, fold
+from oncotriage.schemas.measurements import Measurements, numbers
+from oncotriage.schemas.readings import Readings
+from oncotriage.schemas.study import RESERVED_NAMES
+
+
+def build_cohort(
+    tables: Tables,
+    as_of: date,
+    since: date | None = None,
+    needed: Collection[str] = (),
+    outcomes: bool = True,
+) -> Cohort:
+    """The index events from `since` to `as_of`. `needed` features are linked however rare they have become.
+
+    For scoring, pass `outcomes=False`: the outcome's table or column is then not read, and a rule on something
+    that the data lack is failed, not refused.
+    """
+    study = tables.study
+    events, measured = _index_events(tables, as_of, since)
+    days = events["date"].to_numpy("datetime64[D]")
+    positions = np.arange(len(events), dtype=np.int32)
+    tables.connection.register(
+        "index_events", pa.table({"position": positions, "patient": events["patient"], "day": days})
+    )
+    for name in study.column_features:
+        tables.require_column(name, "as a feature")
+    for name in study.carried_columns:
+        tables.require_column(name, "in its reports")
+
+    features, kinds = list(study.column_features), dict(tables.kinds(study.cohort.table))
+    on_the_day, sampled = measured, {}
+    for source in study.nearest_features:
+        linked = link_nearest(tables, source, len(events), as_of, [*needed, *study.rule_columns])
+        taken = {fold(name) for name in [*features, *RESERVED_NAMES, study.cohort.id]}
+        if clash := [name for name in linked.kinds if fold(name) in taken]:
+            raise UserError(
+                f"Two things are named {clash[0]!r}. Give the features of {source.nearest!r} a `suffix`."
+            )
+        # A rule's column that turns out to be a linked feature is not one of the cohort's table.
+        stand_ins = {held for name in linked.kinds if (held := measured.find(name))}
+        measured, on_the_day = (
+            _without(measured, stand_ins) | linked.measured,
+            _without(on_the_day, stand_ins) | linked.on_the_day,
+        )
+        kinds = {name: kind for name, kind in kinds.items() if name not in stand_ins} | linked.kinds
+        features, sampled = [*features, *linked.kinds], sampled | linked.sampled
+    for name in study.rule_columns if outcomes else ():
+        if measured.find(name) not in features:
+            tables.require_column(name, "in a rule (nor is there a feature of that name)")
+
+    events["split"] = _periods(days, study.split)
+    outcome, known, complete_to = np.full(len(events), np.nan), np.full(len(events), "NaT", days.dtype), None
+    if outcomes:
+        outcome, known, complete_to = find_outcomes(tables, study.outcome, days, measured, as_of)
+    if outcomes and study.outcome.develop:
+        own_outcome, own_known, _ = find_outcomes(tables, study.outcome.develop, days, measured, as_of)
+        develops = (events["split"] == DEVELOP).to_numpy()
+        outcome, known = np.where(develops, own_outcome, outcome), np.where(develops, own_known, known)
+
+    failed = list(rule_failures(study.cohort.include, measured, len(events)))
+    exclusions = [reason for reason, _ in failed]
+    first_failure = np.full(len(events), -1)
+    for number, (_, rows) in reversed(list(enumerate(failed))):
+        first_failure[rows] = number
+    events = events.assign(outcome=outcome, known=known, excluded=categorical(exclusions, first_failure))
+    early = on_the_day if study.looks_ahead else None
+    return Cohort(
+        events, measured, early, sampled, kinds, features, as_of, complete_to, list(dict.fromkeys(exclusions))
+    )
+
+
+def _index_events(tables: Tables, as_of: date, since: date | None) -> tuple[pd.DataFrame, Measurements]:
+    table = tables.study.cohort.table
+    kinds = tables.kinds(table)
+    parts = {
+        name: ("label",)
+        if kind.type == "category"
+        else ("value", "note")
+        if find_analyte(name)
+        else ("value", "note", "unit")
+        for name, kind in kinds.items()
+    }
+    columns = [identifier(f"{part}:{name}") for name in parts for part in parts[name]]
+    rows = tables.arrow(f"""
+        select id, patient, day::timestamp_s as date, "group", {", ".join(columns)}
+        from {tables.current(table, as_of)} where day >= {literal(since or date.min)}::date order by day, id""")
+
+    def labels(column: str) -> pd.Categorical:
+        if column not in rows.column_names:
+            return categorical([], np.full(len(rows), -1))
+        return pd.Categorical(rows[column].to_pandas())
+
+    measured = Measurements({}, {})
+    for name, kind in kinds.items():
+        if kind.type == "category":
+            measured |= Measurements({name: labels(f"label:{name}")}, {})
+        else:
+            value = rows[f"value:{name}"].to_numpy()
+            measured |= numbers(
+                name, kind, Readings(value, rows[f"note:{name}"].to_numpy(), value, labels(f"unit:{name}"))
+            )
+    return rows.select(["id", "patient", "date"]).to_pandas().assign(group=labels("group")), measured
+
+
+def _without(measured: Measurements, names: set[str]) -> Measurements:
+    return Measurements(
+        {name: column for name, column in measured.values.items() if name not in names}, measured.faults
+    )
+
+
+def _periods(days: np.ndarray[tuple[int, ...], np.dtype[np.datetime64]], split: Split) -> pd.Categorical:
+    period = np.full(len(days), -1)
+    for number, ends in enumerate(filter(None, [split.develop, split.validation])):
+        period[(days >= np.datetime64(ends[0])) & (days <= np.datetime64(ends[1]))] = number
+    return categorical([DEVELOP, VALIDATE], period)

@@ -1,0 +1,89 @@
+"""The cohort: one row an index event, with what is known of it."""
+
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from oncotriage.schemas.measurements import Kind, Measurements
+
+DEVELOP, VALIDATE = "develop", "validate"
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Every index event known by `as_of`, eligible or not, in order of date and id.
+
+    The columns of `events`:
+      id, patient, date, group   `group` is "all" in a study without groups
+      outcome                    1, 0, or NaN while pending or unknown
+      known                      the day on which the outcome's window closes
+      split                      "develop", "validate", or missing outside both periods
+      excluded                   why the event is not eligible, or missing
+    """
+
+    events: pd.DataFrame
+    measured: Measurements  # the features, and the columns that rules and reports use
+    on_the_day: Measurements | None  # the same as it stood on each index day, where that can differ
+    sampled: dict[str, NDArray[np.float32]]  # for a linked feature, its sample's day from the index date
+    kinds: dict[str, Kind]
+    features: list[str]
+    as_of: date
+    complete_to: date | None  # of the outcome table
+    exclusions: list[str]  # the reasons, in the order in which they were applied
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def take(self, rows: Any) -> "Cohort":
+        """The rows that a mask or positions pick."""
+        rows = np.asarray(rows)
+        return replace(
+            self,
+            events=self.events.iloc[rows].reset_index(drop=True),
+            measured=self.measured.take(rows),
+            on_the_day=self.on_the_day and self.on_the_day.take(rows),
+            sampled={name: days[rows] for name, days in self.sampled.items()},
+        )
+
+    @property
+    def outcome(self) -> NDArray[np.float64]:
+        return self.events["outcome"].to_numpy(np.float64)
+
+    @property
+    def groups(self) -> pd.Categorical:
+        return pd.Categorical(self.events["group"])
+
+    @property
+    def eligible(self) -> NDArray[np.bool_]:
+        return self.events["excluded"].isna().to_numpy()
+
+    def labelled(self, split: str) -> "Cohort":
+        """The eligible events of one period whose outcome is known."""
+        return self.take(self.eligible & (self.events["split"] == split).to_numpy() & ~np.isnan(self.outcome))
+
+    def flow(self) -> list[dict[str, Any]]:
+        """From all index events to those analysed: each step's events in each period, and outside both."""
+        pending = self.eligible & np.isnan(self.outcome)
+        steps = [
+            ("total", "Index events", np.ones(len(self), bool)),
+            *(("excluded", why, (self.events["excluded"] == why).to_numpy()) for why in self.exclusions),
+            ("total", "Eligible", self.eligible),
+            ("excluded", "outcome pending or unknown", pending),
+            ("total", "Analysed", self.eligible & ~pending),
+            ("cases", "With the outcome", self.eligible & (self.outcome == 1)),
+        ]
+        periods = {name: (self.events["split"] == name).to_numpy() for name in (DEVELOP, VALIDATE)}
+        periods["other"] = self.events["split"].isna().to_numpy()
+        return [
+            {"kind": kind, "step": step}
+            | {name: int((rows & period).sum()) for name, period in periods.items()}
+            for kind, step, rows in steps
+        ]
+
+    def patients_in_both_periods(self) -> int:
+        eligible = self.events.loc[self.eligible, ["patient", "split"]].dropna().drop_duplicates()
+        return int(eligible["patient"].duplicated().sum())

@@ -1,0 +1,46 @@
+"""The study's `include` rules. A cohort and a row to be scored are judged alike."""
+
+import operator
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from oncotriage.errors import UserError
+from oncotriage.schemas.cohort_settings import Rule
+from oncotriage.schemas.labels import category
+from oncotriage.schemas.measurements import Column, Measurements
+from oncotriage.schemas.values import parse_value
+
+_BOUNDS = {"at_least": operator.ge, "at_most": operator.le, "above": operator.gt, "below": operator.lt}
+
+
+def rule_failures(
+    rules: Sequence[Rule], measured: Measurements, rows: int
+) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+    """Each rule's reason, with the rows that fail it. A row with no value for a rule fails it."""
+    for rule in rules:
+        passes = np.ones(rows, bool)
+        for name in rule.columns:
+            held = measured.find(name)
+            passes &= _passes(rule, name, measured.values[held]) if held else False
+        yield f"fails the rule: {rule}", ~passes
+
+
+def _passes(rule: Rule, name: str, column: Column) -> NDArray[np.bool_]:
+    passes: NDArray[np.bool_] = ~pd.isna(column)
+    for condition, operand in rule.conditions.items():
+        if condition in _BOUNDS:
+            if isinstance(column, pd.Categorical):
+                raise UserError(
+                    f"The rule `{rule}` compares numbers, but {name!r} holds categories. Use `one_of`."
+                )
+            passes &= _BOUNDS[condition](column, operand)
+            continue
+        if isinstance(column, pd.Categorical):
+            listed = column.isin([category(label, name) for label in operand])
+        else:
+            listed = np.isin(column, [parse_value(label).number for label in operand])
+        passes &= listed if condition == "one_of" else ~listed
+    return passes

@@ -1,0 +1,49 @@
+"""Whether a feature outside the catalogue is a number or a category."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from oncotriage.schemas.cohort_settings import ColumnFeatures
+from oncotriage.schemas.labels import SEX_COLUMNS, fold
+from oncotriage.schemas.measurements import Kind
+from oncotriage.schemas.study import Study
+from oncotriage.schemas.values import FIRST_MISSING, Note
+
+FEW_LABELS = 12
+
+# Rows up to the end of development decide. Later rows speak only for a feature that has no others.
+KIND_EVIDENCE = f"""
+    with filled as (
+        select *, coalesce(day > $last, false) as later, regexp_full_match(label, '[-+]?[0-9.,]+') as plain
+        from {{cells}}
+        where code in (select unnest($names)) and problem is null and note not in ({Note.BLANK:d}, {Note.NO_RESULT:d}))
+    select code, count(*) as cells, count(*) filter (note < {FIRST_MISSING:d}) as numbers,
+        count(distinct label) as labels, count(distinct label) filter (not plain) as wordy_labels,
+        count(*) filter (value = 0) as zeros, count(*) filter (value in (0, 1)) as zeros_and_ones,
+        count(unit) as with_unit, histogram(unit) as units
+    from filled group by code, later qualify later = min(later) over (partition by code)"""
+
+
+def infer_kinds(names: Sequence[str], evidence: pd.DataFrame, study: Study) -> dict[str, Kind]:
+    stated = {fold(name) for s in study.features if isinstance(s, ColumnFeatures) for name in s.categories}
+    stated |= {fold(name) for name in [study.cohort.group or "", *study.outcome_columns]}
+    found = {str(row.code): _kind(row) for row in evidence.itertuples()}
+    return {
+        name: Kind(type="category") if fold(name) in stated else found.get(name, Kind()) for name in names
+    }
+
+
+def _kind(seen: Any) -> Kind:
+    if fold(seen.code) in SEX_COLUMNS:
+        # NHS files write 1 and 2, with 0 for unknown. Plain 0 and 1 do not say which is which, and stay numbers.
+        zero_or_one = seen.zeros_and_ones == seen.cells and seen.zeros > 0
+        return Kind(type="number" if zero_or_one else "category")
+    repeated_bands = (
+        seen.labels <= FEW_LABELS and 4 * seen.wordy_labels >= seen.labels and seen.cells >= 2 * seen.labels
+    )
+    if repeated_bands or 2 * seen.numbers < seen.cells:
+        return Kind(type="category")
+    usual_unit = max(seen.units, key=lambda entry: (entry[1], entry[0]))[0] if seen.with_unit else None
+    return Kind(unit=usual_unit if 100 * seen.with_unit >= seen.cells else None)

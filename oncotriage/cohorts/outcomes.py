@@ -1,0 +1,107 @@
+"""Outcomes, and when each can be said to be known."""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from oncotriage.cohorts.tables import Tables
+from oncotriage.errors import UserError
+from oncotriage.schemas.codes import matching_cells
+from oncotriage.schemas.cohort_settings import OutcomeDefinition
+from oncotriage.schemas.labels import category
+from oncotriage.schemas.measurements import Measurements
+
+_YES_OR_NO = {
+    **dict.fromkeys(["1", "yes", "y", "true", "t"], 1.0),
+    **dict.fromkeys(["0", "no", "n", "false", "f"], 0.0),
+}
+_UNKNOWN = {"unknown", "not known", "pending", "missing"}
+_QUIET_DAYS = 4  # a long weekend without rows is normal at any volume
+
+
+def find_outcomes(
+    tables: Tables,
+    outcome: OutcomeDefinition,
+    days: NDArray[np.datetime64],
+    measured: Measurements,
+    as_of: date,
+) -> tuple[NDArray[np.float64], NDArray[np.datetime64], date | None]:
+    """Each index event's outcome, the day on which its window closes, and the day that the table is complete to.
+
+    An event whose window is open is pending even if its cancer is already known: counting the early cancers
+    without their non-cancers would inflate every rate.
+    """
+    closes = days + np.timedelta64(max(outcome.days[1], 0) if outcome.days else 0, "D")
+    if outcome.table:
+        found = _coded(tables, outcome, len(days), as_of)
+        complete_to = tables.study.tables[outcome.table].complete_to or _complete_to(
+            tables, outcome.table, as_of
+        )
+        horizon = min(as_of, complete_to) if complete_to else date.min
+    else:
+        assert outcome.column
+        tables.require_column(outcome.column, "as its outcome")
+        cells = measured.values[measured.find(outcome.column) or ""]
+        found, complete_to, horizon = yes_or_no(pd.Categorical(cells), outcome), None, as_of
+    return np.where(closes <= np.datetime64(horizon), found, np.nan), closes, complete_to
+
+
+def yes_or_no(cells: pd.Categorical, outcome: OutcomeDefinition) -> NDArray[np.float64]:
+    """A column of labels as 1, 0 and NaN. Which label is the case is never guessed."""
+    labels = [label for label in cells.remove_unused_categories().categories if label not in _UNKNOWN]
+    meaning = _YES_OR_NO
+    if outcome.positive:
+        meaning = {label: float(label in map(category, outcome.positive)) for label in labels}
+    if strange := cells.isin([label for label in labels if label not in meaning]).sum():
+        raise UserError(
+            f"The outcome column {outcome.column!r} has {strange:,} cells that are not 0 or 1, yes or no, or blank. "
+            "If it is coded otherwise, such as 1 and 2, name the label of a case with `outcome: {positive: ...}`."
+        )
+    return np.array([*(meaning.get(label, np.nan) for label in cells.categories), np.nan])[cells.codes]
+
+
+def _coded(tables: Tables, outcome: OutcomeDefinition, events: int, as_of: date) -> NDArray[np.float64]:
+    assert outcome.table and outcome.days
+    rows = tables.current(outcome.table, as_of)
+    cells = [code for (code,) in tables.query(f"select distinct code from {rows}")]
+    cases = tables.arrow(
+        f"""select distinct position from index_events e join {rows} d using (patient)
+        where d.code in (select unnest($codes::varchar[])) and d.day - e.day between $first and $last""",
+        codes=matching_cells(cells, outcome.codes, outcome.exclude),
+        first=outcome.days[0],
+        last=outcome.days[1],
+    )
+    found = np.zeros(events)
+    found[cases["position"].to_numpy()] = 1
+    return found
+
+
+def _complete_to(tables: Tables, table: str, as_of: date) -> date | None:
+    days = tables.arrow(f"select day from {tables.current(table, as_of)} order by day")["day"].to_numpy()
+    return last_day_at_normal_volume(days)
+
+
+def last_day_at_normal_volume(days: NDArray[np.datetime64]) -> date | None:
+    """The last of these sorted days that rows led up to at no less than about half their recent rate.
+
+    Stray dates after the end, and the thin tail of an extract's last days, do not count.
+    """
+    if not len(days):
+        return None
+    numbers = days.astype("datetime64[D]").astype(np.int64)
+    first, last = max(0, len(days) // 2 - 2), max(0, min(len(days) * 9 // 10, len(days) - 2))
+    # The recent rate is that of the later half of the rows, short of the end that is in question.
+    days_per_row = max(numbers[last] - numbers[first], 1) / max(last - first, 1)
+    if len(days) < 5:  # too few rows to have a normal volume
+        days_per_row = np.inf
+    normal = np.ones(len(days), bool)
+    run = 1
+    while run <= max(8, 14 / days_per_row) and run < len(days):
+        # Rows that come at random take this long no more than once in a thousand runs.
+        longest = max(2 * run, run + 3.1 * np.sqrt(run) + 3) * days_per_row + _QUIET_DAYS
+        normal[run:] &= numbers[run:] - numbers[:-run] <= longest
+        run *= 2
+    result: date = days[normal][-1].astype("datetime64[D]").item()
+    return result

@@ -1,0 +1,202 @@
+"""The cleaned tables in DuckDB, with repeats, corrections and cancellations resolved."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+
+from oncotriage.cohorts.cleaning import Layout
+from oncotriage.cohorts.kinds import KIND_EVIDENCE, infer_kinds
+from oncotriage.cohorts.sql import identifier, literal
+from oncotriage.errors import UserError
+from oncotriage.schemas.catalogue import find_analyte, unit_key
+from oncotriage.schemas.labels import fold
+from oncotriage.schemas.measurements import Kind
+from oncotriage.schemas.study import Study
+from oncotriage.schemas.values import FIRST_FAULT, FIRST_MISSING, Note
+
+MEMORY_LIMIT = "2GB"  # past it, DuckDB spills to the scratch folder
+ID_CONFLICT = "the id is given to another patient too"
+
+
+@dataclass(frozen=True)
+class CleanedFile:
+    name: str  # the extract's path in the workspace
+    path: Path  # its cleaned rows, as Parquet
+    absent: tuple[str, ...] = ()  # columns that the study uses and this file lacks
+
+
+class Tables:
+    """Each table's rows, for SQL.
+
+    `rows(name)` has the columns that `cleaning` describes, `file` (an index into `files[name]`), `day`, and
+    `until`: the day on which a later version took the row's place, if one did.
+
+    `kinds` are a locked model's; other features' kinds are inferred. With `since`, earlier rows are left out.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        files: Mapping[str, Sequence[CleanedFile]],
+        scratch: Path,
+        kinds: Mapping[str, Kind] | None = None,
+        since: date | None = None,
+    ) -> None:
+        self.study, self.files, self.since = study, files, since
+        self._stated_kinds = kinds or {}
+        self._views: dict[str, str] = {}
+        self._kinds: dict[str, dict[str, Kind]] = {}
+        self.connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "memory_limit": MEMORY_LIMIT,
+                "temp_directory": str(scratch),
+                "preserve_insertion_order": False,
+            }
+        )
+        self.connection.execute("set enable_progress_bar = false")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.connection.close()
+
+    def query(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
+        return self.connection.execute(sql, parameters).fetchall()
+
+    def arrow(self, sql: str, **parameters: Any) -> pa.Table:
+        return self.connection.sql(sql, params=parameters).to_arrow_table()
+
+    def frame(self, sql: str, **parameters: Any) -> pd.DataFrame:
+        frame: pd.DataFrame = self.arrow(sql, **parameters).to_pandas(date_as_object=False)
+        return frame
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.study, self.study.cohort.table)
+
+    def raw(self, table: str) -> str:
+        """SQL for every row as it was read, repeats and all."""
+        paths = ", ".join(literal(file.path.as_posix()) for file in self.files[table])
+        recent = f"where date >= {literal(self.since)}::date or date is null" if self.since else ""
+        return f"""(
+            select *, file_index::integer as file, (file_index::bigint << 36) + file_row_number as serial, date::date as day
+            from read_parquet([{paths}], hive_partitioning = false) {recent})"""
+
+    def cells(self, table: str) -> str:
+        """SQL for every measurement as it was read, one a row, from a table of results or the cohort's columns."""
+        keep = "patient, date, day, known, problem, file, sheet, row"
+        if table != self.study.cohort.table:
+            return f"(select {keep}, code, value, note, written, unit, label from {self.raw(table)})"
+        selects = [
+            f"select {keep}, {literal(name)} as code, "
+            + ", ".join(
+                f"{identifier(f'{part}:{name}')} as {part}"
+                for part in ("value", "note", "written", "unit", "label")
+            )
+            + f" from {self.raw(table)}"
+            for name in self.layout.measured
+        ]
+        empty = f"select {keep}, '' as code, 0.0::double as value, 0::tinyint as note, 0.0::double as written, '' as unit, '' as label"
+        return f"({' union all '.join(selects) or f'{empty} from {self.raw(table)} where false'})"
+
+    def rows(self, table: str) -> str:
+        """The name of a view of all the table's rows, usable or not."""
+        if table not in self._views:
+            self._views[table] = self._resolve(table, f"rows_{len(self._views)}")
+        return self._views[table]
+
+    def current(self, table: str, as_of: date) -> str:
+        """SQL for the accepted rows, as they stood at the end of `as_of`."""
+        return f"(select * from {self.rows(table)} where problem is null and {stood_on(f'{literal(as_of)}::date')})"
+
+    def kinds(self, table: str) -> dict[str, Kind]:
+        """The kind of each column of the cohort's table, or of each test in a table of results."""
+        if table not in self._kinds:
+            if table == self.study.cohort.table:
+                names = list(self.layout.measured)
+            else:
+                codes = self.query(
+                    f"select distinct code from {self.raw(table)} where code is not null order by 1"
+                )
+                names = [code for (code,) in codes]
+            known = {name: Kind(unit=analyte.unit) for name in names if (analyte := find_analyte(name))}
+            stated = {fold(name): kind for name, kind in self._stated_kinds.items()}
+            known |= {name: stated[fold(name)] for name in names if fold(name) in stated}
+            unknown = [name for name in names if name not in known]
+            if unknown:
+                sql = KIND_EVIDENCE.format(cells=self.cells(table))
+                evidence = self.frame(sql, names=unknown, last=self.study.split.develop[1])
+                known |= infer_kinds(unknown, evidence, self.study)
+            self._kinds[table] = {name: known[name] for name in names}
+        return self._kinds[table]
+
+    def _resolve(self, table: str, view: str) -> str:
+        rows = self._judged(table)
+        if table == self.study.cohort.table:
+            key, order = "id", "day desc, known, rank, file, filled, serial"
+        else:
+            key = "patient, date, code" if self.study.tables[table].code else "patient, date"
+            order = "known, rank, serial"
+        versions = f"(select * from {rows} where problem is null or withdrawn)"
+        # Few rows are repeats, so find them by hash, and order only those.
+        self.connection.execute(f"""
+            create temp table {view}_replaced as
+            select serial, until from (
+                select serial, min(coalesce(known::date, '-infinity'::date)) over (
+                    partition by {key} order by {order} rows between 1 following and unbounded following) as until
+                from {versions}
+                where hash({key}) in (select hash({key}) from {versions} group by all having count(*) > 1))
+            where until is not null""")
+        self.connection.execute(
+            f"create temp view {view} as select * from {rows} left join {view}_replaced using (serial)"
+        )
+        return view
+
+    def _judged(self, table: str) -> str:
+        """The rows, with the problems that only the whole table shows."""
+        rows = self.raw(table)
+        if table == self.study.cohort.table:
+            shared = (
+                f"select id from {rows} where problem is null group by id having min(patient) <> max(patient)"
+            )
+            problem = f"coalesce(problem, case when id in ({shared}) then {literal(ID_CONFLICT)} end)"
+            return f"(select * replace ({problem} as problem) from {rows})"
+        if not self.study.tables[table].value:
+            return rows
+        units = {
+            code: unit_key(kind.unit or "")
+            for code, kind in self.kinds(table).items()
+            if kind.type == "number" and not find_analyte(code)
+        }
+        if not units:
+            return rows
+        expected = ", ".join(f"({literal(code)}, {literal(unit)})" for code, unit in units.items())
+        texts = " ".join(f"when {note:d} then {literal(note.text)}" for note in Note if note >= FIRST_FAULT)
+        return f"""(
+            select * exclude (expected) replace (
+                coalesce(problem, case when expected is not null then case note {texts} end end) as problem)
+            from (
+                select * replace (case when note < {FIRST_MISSING:d} and unit <> expected
+                    then {Note.WRONG_UNIT:d} else note end::tinyint as note)
+                from {rows} left join (values {expected}) units(code, expected) using (code)))"""
+
+    def require_column(self, name: str, use: str) -> None:
+        """Refuse a study that names a column which none of the cohort's files has."""
+        files = self.files[self.study.cohort.table]
+        if all(fold(name) in map(fold, file.absent) for file in files):
+            raise UserError(f"{files[0].name} has no column {name!r}, which the study uses {use}.")
+
+
+def stood_on(day: str) -> str:
+    """SQL: the row was known on `day`, and no later version had yet replaced it."""
+    return f"(known is null or known::date <= {day}) and (until is null or until > {day})"

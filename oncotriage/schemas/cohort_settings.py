@@ -1,0 +1,196 @@
+"""The `cohort`, `features`, `outcome` and `split` sections of the study file."""
+
+import re
+from datetime import date
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from oncotriage.schemas.codes import code_ranges
+from oncotriage.schemas.section import Names, Section
+
+
+def _in_order(pair: tuple[Any, Any]) -> tuple[Any, Any]:
+    if pair[0] > pair[1]:
+        raise ValueError("the start is after the end")
+    return pair
+
+
+def _years_as_dates(pair: object) -> object:
+    if not isinstance(pair, list | tuple) or len(pair) != 2:
+        raise ValueError("a period is a pair of years or dates, such as [2011, 2016]")
+    ends = [str(end) for end in pair]
+    if not all(re.fullmatch(r"\d{4}(-\d\d-\d\d)?", end) for end in ends):
+        raise ValueError("write a year as YYYY and a date as YYYY-MM-DD")
+    return [end + day if len(end) == 4 else end for end, day in zip(ends, ("-01-01", "-12-31"), strict=True)]
+
+
+def _valid_codes(codes: tuple[str, ...]) -> tuple[str, ...]:
+    code_ranges(codes)
+    return codes
+
+
+Days = Annotated[int, Field(ge=-60_000, le=60_000)]
+Window = Annotated[tuple[Days, Days], AfterValidator(_in_order)]
+Period = Annotated[
+    tuple[date, date],
+    BeforeValidator(_years_as_dates, json_schema_input_type=tuple[int | date, int | date]),
+    AfterValidator(_in_order),
+]
+Codes = Annotated[Names, AfterValidator(_valid_codes)]
+
+
+class Rule(Section):
+    """A condition for being in the cohort: bounds or labels for one `column`, or inputs that must be `present`."""
+
+    column: str | None = None
+    """A feature, or a column of the cohort's table. A row that has no value for it fails the rule."""
+    at_least: float | None = None
+    at_most: float | None = None
+    above: float | None = None
+    below: float | None = None
+    one_of: Names | None = None
+    none_of: Names | None = None
+    present: Names = ()
+    """Features that must all have a value."""
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"column", "present"}, exclude_none=True)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,) if self.column else self.present
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.present) == bool(self.column) or bool(self.column) != bool(self.conditions):
+            raise ValueError(
+                "a rule is `{present: [...]}`, or a `column` with a condition such as `at_least`"
+            )
+        return self
+
+    def __str__(self) -> str:
+        if self.present:
+            return f"{', '.join(self.present)} present"
+        parts = [
+            f"{name.replace('_', ' ')} {', '.join(value) if isinstance(value, tuple) else f'{value:g}'}"
+            for name, value in self.conditions.items()
+        ]
+        return f"{self.column} {' and '.join(parts)}"
+
+
+class CohortSettings(Section):
+    """The index events, such as referrals. A patient can have several."""
+
+    table: str
+    """The table with one row an index event."""
+    id: str
+    """Its column that identifies the event. Of several rows with one id, the last of the earliest day counts."""
+    group: str | None = None
+    """Its column of groups, such as pathways. Cut-offs, calibration and reports are per group."""
+    include: tuple[Rule, ...] = ()
+    """Rules that an event must pass, counted in this order."""
+    keep: Names = ()
+    """Other columns to carry along for reports. The model never sees them."""
+
+
+class ColumnFeatures(Section):
+    """Features that are columns of the cohort's table."""
+
+    columns: Names
+    categories: Names = ()
+    """Those among them to treat as categories although they hold numbers."""
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        return ()
+
+
+class NearestFeatures(Section):
+    """A feature for each test: the result nearest to the index date. Of two as near, the earlier."""
+
+    nearest: str
+    """The table of results."""
+    days: Window
+    """Days from the index date, both ends included."""
+    codes: Names | None = None
+    """The tests to take, after `rename`. Default: all but the very rarest."""
+    suffix: str = ""
+    """Added to each feature's name, to tell two windows on one table apart."""
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        return (self.nearest,)
+
+
+def _feature_kind(entry: Any) -> str | None:
+    keys = entry if isinstance(entry, dict) else getattr(type(entry), "model_fields", ())
+    return next((f"<{kind}>" for kind in ("columns", "nearest") if kind in keys), None)
+
+
+FeatureSource = Annotated[
+    Annotated[ColumnFeatures, Tag("<columns>")] | Annotated[NearestFeatures, Tag("<nearest>")],
+    Discriminator(
+        _feature_kind,
+        custom_error_type="feature_kind",
+        custom_error_message="each entry needs one of `columns` or `nearest`",
+    ),
+]
+
+
+class OutcomeDefinition(Section):
+    """A coded event in a window, or a yes-or-no column of the cohort's table."""
+
+    table: str | None = None
+    """The table of diagnoses."""
+    codes: Codes = ("cancer",)
+    """Codes, ranges or named lists. `cancer` is C00-C97 and the in-situ block D00-D09."""
+    exclude: Codes = ()
+    """Codes or ranges that do not count."""
+    days: Window | None = None
+    """Days from the index date. With a `column`, its end says when the outcome is known."""
+    column: str | None = None
+    """The column that holds the outcome. A blank is unknown."""
+    positive: Names | None = None
+    """The column's labels for a case, if they are not 1, yes or true. Any other label is then a non-case."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.table) == bool(self.column) or (self.table and not self.days):
+            raise ValueError("an outcome is a `column`, or a `table` with `days`")
+        return self
+
+
+class Outcome(OutcomeDefinition):
+    """What the model predicts."""
+
+    develop: OutcomeDefinition | None = None
+    """Another outcome for the development period. Keys that it leaves out are those above."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inherit(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or not isinstance(own := data.get("develop"), dict):
+            return data
+        other_kind = ("table" in own and data.get("column")) or ("column" in own and data.get("table"))
+        inherited = {} if other_kind else {key: value for key, value in data.items() if key != "develop"}
+        return {**data, "develop": inherited | own}
+
+    @property
+    def definitions(self) -> tuple[OutcomeDefinition, ...]:
+        return (self, self.develop) if self.develop else (self,)
+
+
+class Split(Section):
+    """The periods of index dates. Each is a pair of years or of dates, both included."""
+
+    develop: Period
+    validation: Period | None = Field(None, alias="validate")
+    """Later than `develop`. Without it, performance is cross-validated."""
+
+    @model_validator(mode="after")
+    def _validation_is_later(self) -> Self:
+        if self.validation and self.validation[0] <= self.develop[1]:
+            raise ValueError("`validate` must start after `develop` ends")
+        return self

@@ -1,0 +1,67 @@
+"""Names, categories and identifiers, in one spelling however they were typed."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+BLANKS = frozenset({"", "-", "--", ".", "?", "nan", "null", "n/a", "#n/a", "na", "<na>", "nat", "\\n"})
+SEX_COLUMNS = frozenset({"sex", "gender"})
+JOINERS = "[\\s_.\\-\ufeff]+"
+_SEXES = {"m": "M", "male": "M", "man": "M", "1": "M", "f": "F", "female": "F", "woman": "F", "2": "F"}
+_WHOLE_NUMBER = re.compile(r"^(\d+)[.,]0+$")
+
+
+def tidy(text: str) -> str:
+    """Lower case, with single spaces."""
+    return " ".join(unicodedata.normalize("NFKC", text).lower().split())
+
+
+def fold(name: str) -> str:
+    """What is left of a name without case, spaces and joining marks: `Patient ID` is `patient_id`."""
+    return re.sub(JOINERS, "", tidy(name))
+
+
+def category(text: str, column: str = "", relabel: Mapping[str, str] | None = None) -> str | None:
+    """A category's one spelling, or None for a blank. `relabel` maps tidied labels to others."""
+    label = _WHOLE_NUMBER.sub(r"\1", tidy(text))
+    label = tidy((relabel or {}).get(label, label))
+    if fold(column) in SEX_COLUMNS:
+        return _SEXES.get(label)
+    return None if label in BLANKS else label
+
+
+def categorical(labels: Iterable[str | None], codes: np.ndarray[Any, Any] | None = None) -> pd.Categorical:
+    """`labels`, or `labels[codes]`, as a categorical. None and the code -1 are missing."""
+    label_codes, distinct = pd.factorize(pd.array(labels, dtype="str"))  # type: ignore[call-overload]
+    if codes is not None:
+        label_codes = np.append(label_codes, -1)[codes]
+    return pd.Categorical.from_codes(label_codes, pd.Index(distinct, dtype="str"), validate=False)
+
+
+def relabelled(cells: pd.Categorical, convert: Callable[[str], str | None]) -> pd.Categorical:
+    """Convert each distinct cell once."""
+    return categorical([convert(text) for text in cells.categories.tolist()], cells.codes)
+
+
+def identifiers(cells: pd.Categorical) -> pd.Categorical:
+    """Identifiers as written, less padding and the `.0` of a number column.
+
+    A blank is missing, as is one that a spreadsheet rounded to `1.23457E+09`: it could be anyone.
+    """
+    text = cells.categories.str.strip().str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+    lost = text.str.lower().isin(BLANKS) | text.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")
+    return categorical(text.where(~lost), cells.codes)
+
+
+def patient_keys(cells: pd.Categorical, length: int | None = None) -> pd.Categorical:
+    """Identifiers for linking: upper case, without spacing, and numbers padded with zeros to `length`."""
+    written = identifiers(cells)
+    text = written.categories.str.upper().str.replace(r"^(\d{3})-(\d{3})-(\d{4})$", r"\1\2\3", regex=True)
+    text = text.str.replace("[\\s\u00a0]+", "", regex=True)
+    if length:
+        text = text.where(~text.str.isdigit(), text.str.pad(length, fillchar="0"))
+    return categorical(text, written.codes)

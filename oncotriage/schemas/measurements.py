@@ -1,0 +1,88 @@
+"""What is known about each row: numbers and categories by name, with the fault in any that is unusable."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from oncotriage.schemas.catalogue import find_analyte, unit_key
+from oncotriage.schemas.labels import category, fold, relabelled
+from oncotriage.schemas.readings import Readings, ValueRules, read_values
+from oncotriage.schemas.section import Section
+from oncotriage.schemas.values import FIRST_FAULT, Note
+
+Column = NDArray[np.float64] | pd.Categorical
+SMALLEST_COUNT = 8  # a label that fewer rows share could point to a patient, and is neither stored nor shown
+
+
+class Kind(Section):
+    """How a feature's cells are to be understood."""
+
+    type: Literal["number", "category"] = "number"
+    unit: str | None = None
+
+
+@dataclass(frozen=True)
+class Measurements:
+    values: dict[str, Column]  # NaN where missing or faulty
+    faults: dict[str, NDArray[np.int8]]  # a `Note`, or 0; a name without faults may be left out
+
+    def take(self, rows: NDArray[Any] | slice) -> "Measurements":
+        return Measurements(
+            {name: column[rows] for name, column in self.values.items()},
+            {name: notes[rows] for name, notes in self.faults.items()},
+        )
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.values, copy=False)
+
+    def find(self, name: str) -> str | None:
+        """The name under which `name` is held, in whatever case or spacing."""
+        if name in self.values:
+            return name
+        return next((held for held in self.values if fold(held) == fold(name)), None)
+
+    def __or__(self, other: "Measurements") -> "Measurements":
+        faults = {name: notes for name, notes in self.faults.items() if name not in other.values}
+        return Measurements(self.values | other.values, faults | other.faults)
+
+
+def numbers(name: str, kind: Kind, readings: Readings) -> Measurements:
+    """Readings as a numeric feature. Outside the catalogue no unit can be converted, so only one is accepted."""
+    value, fault = readings.value, np.where(readings.note >= FIRST_FAULT, readings.note, 0).astype(np.int8)
+    if not find_analyte(name) and len(readings.unit.categories):
+        foreign = np.append(readings.unit.categories != unit_key(kind.unit or ""), False)[readings.unit.codes]
+        fault[foreign & ~np.isnan(value)] = Note.WRONG_UNIT
+        value = np.where(foreign, np.nan, value)
+    return Measurements({name: value}, {name: fault} if fault.any() else {})
+
+
+def labels(name: str, cells: pd.Categorical, relabel: Mapping[str, str] | None = None) -> pd.Categorical:
+    return relabelled(cells, lambda text: category(text, name, relabel))
+
+
+def measure(
+    cells: Mapping[str, pd.Categorical],
+    kinds: Mapping[str, Kind],
+    rules: ValueRules | None = None,
+    relabel: Mapping[str, Mapping[str, str]] | None = None,
+) -> Measurements:
+    """Columns of text as the features that `kinds` describes."""
+    result = Measurements({}, {})
+    for name, column in cells.items():
+        own_labels = (relabel or {}).get(name)
+        if kinds[name].type == "category":
+            result |= Measurements({name: labels(name, column, own_labels)}, {})
+        else:
+            result |= numbers(name, kinds[name], read_values(name, replaced(column, own_labels), rules))
+    return result
+
+
+def replaced(cells: pd.Categorical, relabel: Mapping[str, str] | None) -> pd.Categorical:
+    """Cells with the study's replacements made, such as `none: 0`."""
+    if not relabel:
+        return cells
+    return relabelled(cells, lambda text: relabel.get(category(text) or "", text))

@@ -1,0 +1,107 @@
+"""The study: everything that a user decides, frozen and checked."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from oncotriage.schemas.cohort_settings import (
+    CohortSettings,
+    ColumnFeatures,
+    FeatureSource,
+    NearestFeatures,
+    Outcome,
+    Split,
+)
+from oncotriage.schemas.labels import fold
+from oncotriage.schemas.model_settings import BandSettings, ModelSettings
+from oncotriage.schemas.monitor_settings import MonitorSettings
+from oncotriage.schemas.report_settings import ReportSettings
+from oncotriage.schemas.section import Section, SettingError
+from oncotriage.schemas.table_settings import Table
+
+RESERVED_NAMES = ("outcome", "split", "risk", "band", "reason", "model")
+
+
+class Study(Section):
+    """An oncotriage study file."""
+
+    name: str
+    simulated: bool = False
+    """The data are made up, and every report says so."""
+    seed: int = Field(0, ge=0, lt=2**31 - 2**20)
+    tables: dict[str, Table]
+    cohort: CohortSettings
+    features: tuple[FeatureSource, ...] = Field(min_length=1)
+    outcome: Outcome
+    split: Split
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    bands: BandSettings = Field(default_factory=BandSettings)
+    report: ReportSettings = Field(default_factory=ReportSettings)
+    monitor: MonitorSettings = Field(default_factory=MonitorSettings)
+
+    @property
+    def cohort_table(self) -> Table:
+        return self.tables[self.cohort.table]
+
+    @property
+    def column_features(self) -> list[str]:
+        sources = [source for source in self.features if isinstance(source, ColumnFeatures)]
+        return list(dict.fromkeys(name for source in sources for name in source.columns))
+
+    @property
+    def nearest_features(self) -> list[NearestFeatures]:
+        return [source for source in self.features if isinstance(source, NearestFeatures)]
+
+    @property
+    def rule_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for rule in self.cohort.include for name in rule.columns))
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        return list(dict.fromkeys(outcome.column for outcome in self.outcome.definitions if outcome.column))
+
+    @property
+    def carried_columns(self) -> list[str]:
+        """Columns of the cohort's table that reports and the monitor use, and the model does not."""
+        wanted = [
+            *self.cohort.keep,
+            *getattr(self.report, "columns", ()),
+            *getattr(self.monitor, "columns", ()),
+        ]
+        return list(dict.fromkeys(wanted))
+
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether a feature can rest on something that was not known on the index day."""
+        return any(s.days[1] > 0 or self.tables[s.nearest].available for s in self.nearest_features)
+
+    @model_validator(mode="after")
+    def _tables_serve_their_uses(self) -> Self:
+        self._need(self.cohort.table, ["date"], "cohort", "table")
+        for number, source in enumerate(self.features):
+            if isinstance(source, NearestFeatures):
+                self._need(source.nearest, ["date", "code", "value"], "features", number, "nearest")
+        for outcome in self.outcome.definitions:
+            if outcome.table:
+                self._need(outcome.table, ["date", "code"], "outcome", "table")
+        if self.model.separate and not self.cohort.group:
+            raise SettingError("`separate` needs `cohort.group`", "model", "separate")
+        return self
+
+    def _need(self, table: str, roles: list[str], *place: str | int) -> None:
+        if table not in self.tables:
+            raise SettingError(
+                f"there is no table {table!r}; the tables are {', '.join(self.tables)}", *place
+            )
+        if absent := [role for role in roles if role not in self.tables[table].roles]:
+            raise SettingError(f"table {table!r} needs `{'`, `'.join(absent)}` for this", *place)
+
+    @model_validator(mode="after")
+    def _features_are_fair(self) -> Self:
+        barred = {fold(name): "is kept for a column of oncotriage's own" for name in RESERVED_NAMES}
+        barred |= {fold(name): "is the outcome" for name in self.outcome_columns}
+        barred |= {fold(name): "identifies a patient" for name in (self.cohort.id, self.cohort_table.patient)}
+        for name in self.column_features:
+            if fold(name) in barred:
+                raise SettingError(f"{name!r} cannot be a feature: it {barred[fold(name)]}", "features")
+        return self

@@ -1,0 +1,83 @@
+"""The `tables` section of the study file."""
+
+import codecs
+import datetime
+from pathlib import PurePosixPath
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from oncotriage.schemas.section import Label, Names, Section
+
+
+class Table(Section):
+    """A table of the hospital's: its files, the columns with a role, and how its cells are written."""
+
+    file: Names
+    """A path or pattern under `data/`, or several. Files are taken in order of name, and later ones correct earlier."""
+    patient: str
+    """The column that identifies the patient."""
+    date: str | None = None
+    """The column that dates the event. Only a register of patients has none."""
+    code: str | None = None
+    """The column of test or diagnosis codes."""
+    value: str | None = None
+    """The column of results, in a table with one row a result."""
+    unit: str | None = None
+    """The column that gives each result's unit."""
+    available: str | None = None
+    """The column that says when a row became known. Default: on its date."""
+    status: str | None = None
+    """The column that marks a row as preliminary, corrected or cancelled."""
+    born: str | None = None
+    """A date-of-birth column, from which `age` is worked out on the row's date."""
+    rename: dict[Label, Label] = Field(default_factory=dict)
+    """Local test codes, each with the name to use for it."""
+    relabel: dict[str, dict[Label, Label]] = Field(default_factory=dict)
+    """For a column, labels to replace with others."""
+    units: dict[str, str] = Field(default_factory=dict)
+    """For a test or column, the unit of the values that state none."""
+    below_limit: Literal["zero", "half", "limit"] = "zero"
+    """What `<x` becomes: 0, half of x, or x. `>x` becomes x."""
+    dates: Literal["day_first", "month_first"] | None = None
+    """The order of 03/02/2024. Needed only where a file's own dates do not show it."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Needed only where a file's own numbers do not show it."""
+    id_length: int | None = Field(None, ge=1, le=64)
+    """Pad all-digit patient identifiers with zeros to this length."""
+    sheet: str | None = None
+    """The workbook sheet to read. Default: every sheet that has the columns."""
+    encoding: str | None = None
+    """The text encoding, if it is not UTF-8, UTF-16 or Windows-1252."""
+    max_rejected: float = Field(0.1, ge=0, le=1)
+    """The share of faulty rows past which a run stops."""
+    complete_to: datetime.date | None = None
+    """The last day for which the table holds every event. Default: its last day at normal volume."""
+
+    @field_validator("file")
+    @classmethod
+    def _under_data(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        paths = [PurePosixPath(pattern.replace("\\", "/")) for pattern in patterns]
+        if not paths or any(len(p.parts) < 2 or p.parts[0] != "data" or ".." in p.parts for p in paths):
+            raise ValueError("files must be under `data/`, the folder that is versioned")
+        return tuple(map(str, paths))
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            return name and codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"{name!r} is not a known encoding") from None
+
+    @model_validator(mode="after")
+    def _results_have_codes(self) -> Self:
+        if self.value and not self.code:
+            raise ValueError("a table with `value` needs `code`, the column that names each test")
+        return self
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The column that fills each role."""
+        names = ("patient", "date", "code", "value", "unit", "available", "status", "born")
+        return {role: column for role in names if (column := getattr(self, role))}

@@ -1,0 +1,44 @@
+"""The SHA-256 of the workspace's files, worked out again only for those that have changed."""
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from oncotriage.errors import UserError
+from oncotriage.storage.files import file_digest, read_json, write_json
+from oncotriage.storage.workspace import Workspace
+
+SETTLE_SECONDS = 0.5  # a file written more recently than this may still be growing
+
+
+def signature(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+
+
+def still_copying(name: object) -> UserError:
+    return UserError(f"{name} is changing: it may still be being copied in. Run again once it is complete.")
+
+
+def digests(workspace: Workspace, paths: Iterable[Path], settle: bool = True) -> dict[Path, str]:
+    """Each file's digest. With `settle`, refuses a file that is still being written."""
+    index_file = workspace.cache / "digests.json"
+    index = {}
+    with suppress(OSError, UserError):
+        index = read_json(index_file)["files"]
+    signatures = {path: signature(path) for path in paths}
+    changed = [path for path, current in signatures.items() if index.get(str(path), [None])[0] != current]
+    if changed and settle:
+        age = time.time() - max(signatures[path][2] for path in changed) / 1e9
+        time.sleep(min(SETTLE_SECONDS, max(0, SETTLE_SECONDS - age)))
+    for path in changed:
+        index[str(path)] = [signatures[path], file_digest(path)]
+        if signature(path) != signatures[path]:
+            raise still_copying(path)
+    if changed:
+        write_json(
+            index_file,
+            {"format": 1, "files": {name: entry for name, entry in index.items() if Path(name).exists()}},
+        )
+    return {path: index[str(path)][1] for path in signatures}

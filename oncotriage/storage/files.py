@@ -1,0 +1,75 @@
+"""Writing files so that a crash leaves the old or the new, never a part."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from oncotriage.errors import UserError
+
+PARTIAL = ".partial-"  # starts the name of anything still being written
+
+
+def digest(content: Any) -> str:
+    """The SHA-256 of bytes, or of anything that JSON can hold."""
+    if not isinstance(content, bytes):
+        content = json.dumps(content, sort_keys=True, default=str).encode()
+    return hashlib.sha256(content).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a place to write a file or a new folder, which then becomes `path` in one step.
+
+    What is written is for its owner alone.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=PARTIAL, dir=path.parent))
+    draft = scratch / path.name
+    try:
+        yield draft
+        for written in [*(draft.rglob("*") if draft.is_dir() else ()), draft]:
+            written.chmod(0o700 if written.is_dir() else 0o600)
+            _sync(written)
+        draft.replace(path)
+        _sync(path.parent)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_file(path, json.dumps(content, indent=1, default=str, allow_nan=False) + "\n")
+
+
+def read_json(path: Path, newest_format: int = 1) -> dict[str, Any]:
+    """A JSON object of ours, refused if it is damaged or if a later release wrote it."""
+    try:
+        content: dict[str, Any] = json.loads(path.read_bytes())
+        if content["format"] <= newest_format:
+            return content
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{path} is damaged. Restore it from a backup.") from None
+    raise UserError(f"{path} is in format {content['format']}, from a later release. Upgrade oncotriage.")

@@ -1,0 +1,144 @@
+"""A workspace: where everything is, who may read it, and who may write now."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from oncotriage.errors import UserError
+from oncotriage.storage.files import PARTIAL, read_json, write_file, write_json
+
+if TYPE_CHECKING:
+    from oncotriage.schemas.study import Study
+
+FORMAT = 1
+LOCK_WAIT_SECONDS = 5
+UNFINISHED = (".*", "~$*", "*.part", "*.partial", "*.filepart", "*.tmp", "*.crdownload")
+_NEVER_IN_GIT = [
+    "/data/",
+    "/versions/",
+    "/models/",
+    "/monitoring/",
+    "/reports/",
+    "/.oncotriage/",
+    "/.dvc/cache/",
+]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def open(cls, folder: Path | str = ".") -> Workspace:
+        workspace = cls(Path(folder).expanduser().resolve())
+        if not workspace.study_file.is_file():
+            raise UserError(
+                f"{workspace.root} has no study.yaml. Name a workspace with -w, or make one with `oncotriage init`."
+            )
+        if workspace._marker.exists():
+            read_json(workspace._marker, FORMAT)
+        return workspace
+
+    @property
+    def study_file(self) -> Path:
+        return self.root / "study.yaml"
+
+    @property
+    def data(self) -> Path:
+        return self.root / "data"
+
+    @property
+    def versions(self) -> Path:
+        return self.root / "versions"
+
+    @property
+    def models(self) -> Path:
+        return self.root / "models"
+
+    @property
+    def monitoring(self) -> Path:
+        return self.root / "monitoring"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def private(self) -> Path:
+        """Locks, secrets, rejected rows and Prefect's database."""
+        return self.root / ".oncotriage"
+
+    @property
+    def cache(self) -> Path:
+        """Work that can be done again: deleting it loses nothing."""
+        return self.private / "cache"
+
+    @property
+    def _marker(self) -> Path:
+        return self.private / "workspace.json"
+
+    def study(self) -> Study:
+        # Imported here so that `status` starts without pydantic and pandas.
+        from oncotriage.schemas.settings_file import parse_settings
+        from oncotriage.schemas.study import Study
+
+        return parse_settings(self.study_file.read_bytes(), Study, self.study_file.name)
+
+    def prepare(self) -> Workspace:
+        """Make what is absent, close the workspace to other users, and keep its contents out of git."""
+        if self.root.stat().st_mode & 0o077:
+            self.root.chmod(0o700)
+        for folder in (self.private, self.cache):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        ignore = self.root / ".gitignore"
+        present = ignore.read_bytes().splitlines() if ignore.exists() else []
+        if absent := [line.encode() for line in _NEVER_IN_GIT if line.encode() not in present]:
+            write_file(ignore, b"\n".join([*present, *absent, b""]))
+        if not self._marker.exists():
+            write_json(self._marker, {"format": FORMAT})
+        return self
+
+    @contextmanager
+    def locked(self, wait_seconds: float = LOCK_WAIT_SECONDS) -> Iterator[None]:
+        """Keep other runs out. One thread may nest this; the system frees it if the process dies."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.prepare().private / "lock", is_singleton=True)
+        try:
+            lock.acquire(timeout=wait_seconds)
+        except Timeout:
+            raise UserError(
+                f"Another run is at work in {self.root}. Try again when it has finished."
+            ) from None
+        try:
+            if lock.lock_counter == 1:
+                self._sweep()
+            yield
+        finally:
+            lock.release()
+
+    def _sweep(self) -> None:
+        """Remove what a killed run left half-written."""
+        for folder in (self.versions, self.models, self.monitoring, self.reports):
+            for leftover in list(folder.rglob(f"{PARTIAL}*")):
+                shutil.rmtree(leftover, ignore_errors=True)
+
+    def output(self, path: Path | str) -> Path:
+        """A file that a command may write: never one of the user's extracts."""
+        target = Path(path).expanduser().resolve()
+        if target.is_relative_to(self.data.resolve()) or target == self.study_file:
+            raise UserError(
+                f"{path}: oncotriage does not write into data/ or over study.yaml. Choose another place."
+            )
+        return target
+
+
+def is_finished_file(path: Path) -> bool:
+    """Not a folder, a hidden file, a spreadsheet's lock or a transfer under way."""
+    return path.is_file() and not any(fnmatch(path.name, pattern) for pattern in UNFINISHED)

@@ -1,0 +1,128 @@
+"""Reading a workspace's extracts. Each file is cleaned once, and kept by its content and the study's settings."""
+
+import re
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import astuple
+from datetime import date
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from oncotriage.cohorts.cleaning import Layout, clean_rows
+from oncotriage.cohorts.tables import CleanedFile, Tables
+from oncotriage.errors import UserError
+from oncotriage.schemas.labels import fold
+from oncotriage.schemas.measurements import Kind
+from oncotriage.schemas.study import Study
+from oncotriage.storage.digests import digests, signature, still_copying
+from oncotriage.storage.extracts import read_extract
+from oncotriage.storage.files import digest, replacing
+from oncotriage.storage.workspace import Workspace, is_finished_file
+
+READERS = 2  # files read at once
+
+
+@contextmanager
+def open_tables(
+    workspace: Workspace,
+    study: Study,
+    kinds: Mapping[str, Kind] | None = None,
+    since: date | None = None,
+    only: Collection[str] | None = None,
+) -> Iterator[Tables]:
+    """The study's tables, or `only` some, ready for SQL. See `Tables` for `kinds` and `since`."""
+    cleaned = ingest(workspace.prepare(), study, only)
+    with (
+        tempfile.TemporaryDirectory(dir=workspace.cache, prefix="spill-") as scratch,
+        Tables(study, cleaned, Path(scratch), kinds, since) as tables,
+    ):
+        yield tables
+
+
+def ingest(
+    workspace: Workspace, study: Study, only: Collection[str] | None = None
+) -> dict[str, list[CleanedFile]]:
+    sources = {name: table_files(workspace, study, name) for name in only or study.tables}
+    content = digests(workspace, {path for paths in sources.values() for path in paths})
+    with ThreadPoolExecutor(READERS) as pool:
+        jobs = {
+            name: [
+                pool.submit(_cleaned, workspace, path, content[path], Layout.of(study, name))
+                for path in paths
+            ]
+            for name, paths in sources.items()
+        }
+        return {name: [job.result() for job in table_jobs] for name, table_jobs in jobs.items()}
+
+
+def table_files(workspace: Workspace, study: Study, table: str) -> list[Path]:
+    """A table's files in order of name, with 2 before 10."""
+    patterns = study.tables[table].file
+    found: dict[Path, None] = {}
+    for pattern in patterns:
+        exact = workspace.root / pattern
+        matches = [exact] if exact.is_file() else filter(is_finished_file, workspace.root.glob(pattern))
+        found |= dict.fromkeys(
+            sorted(matches, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+        )
+    if not found:
+        raise UserError(
+            f"No file matches {' or '.join(patterns)}, for the table {table!r}, in {workspace.root}."
+        )
+    return list(found)
+
+
+def _cleaned(workspace: Workspace, path: Path, content: str, layout: Layout) -> CleanedFile:
+    name = path.relative_to(workspace.root).as_posix()
+    settings = layout.table.model_dump(exclude={"file", "max_rejected", "complete_to"})
+    key = digest([content, path.suffixes, settings, astuple(layout)[1:], _cleaning_code()])
+    target = workspace.cache / "tables" / f"{key[:32]}.parquet"
+    try:
+        metadata = pyarrow.parquet.read_schema(target).metadata
+        target.touch()
+    except (OSError, pa.ArrowException):
+        metadata = _clean(path, name, layout, target)
+    return CleanedFile(name, target, tuple(filter(None, metadata[b"absent"].decode().split("\n"))))
+
+
+def _clean(path: Path, name: str, layout: Layout, target: Path) -> dict[bytes, bytes]:
+    table, before = layout.table, signature(path)
+    extract = read_extract(
+        path, layout.required, layout.measured, sheet=table.sheet, encoding=table.encoding, place=name
+    )
+    if signature(path) != before:
+        raise still_copying(name)
+    rows = clean_rows(extract.columns, extract.ragged, layout, name) | {
+        "row": extract.row,
+        "sheet": extract.sheet,
+    }
+    absent = [
+        c for c in layout.measured if c not in extract.columns and not (table.born and fold(c) == "age")
+    ]
+    metadata = {b"absent": "\n".join(absent).encode()}
+    with replacing(target) as draft:
+        arrow = pa.table(
+            {name: pa.array(column, from_pandas=True) for name, column in rows.items()}, metadata=metadata
+        )
+        pyarrow.parquet.write_table(arrow, draft, row_group_size=2**17)
+    return metadata
+
+
+@cache
+def _cleaning_code() -> str:
+    """Changes with the code and the catalogue, so that an upgrade never serves rows cleaned the old way."""
+    package = Path(str(files("oncotriage")))
+    parsers = ["catalogue", "dates", "labels", "measurements", "readings", "tables", "values"]
+    sources = [
+        *(f"schemas/{name}.py" for name in parsers),
+        "schemas/catalogue.yaml",
+        "cohorts/cleaning.py",
+        "storage/extracts.py",
+    ]
+    return digest(b"".join((package / source).read_bytes() for source in sources))
