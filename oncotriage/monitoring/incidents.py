@@ -1,0 +1,95 @@
+"""Incidents, and the alerts that tell of them. Neither holds a patient's id or value."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from oncotriage.monitoring.days import iso, spoken
+from oncotriage.monitoring.input_detectors import Alarm
+
+Kind = Literal["feed", "units", "absence", "shift", "calibration", "discrimination", "rule_out"]
+INPUT_KINDS = ("units", "absence", "shift")
+OUTCOME_KINDS: tuple[Kind, ...] = ("calibration", "discrimination", "rule_out")
+POOLED = "all"
+
+ADVICE: dict[Kind, str] = {
+    "feed": "Check the job that delivers this table; the incident closes when rows arrive. If such a gap is "
+    "normal, set monitor.late_after_days in study.yaml.",
+    "units": "Ask the laboratory whether the unit changed, and have the files corrected or each row's unit "
+    "stated; the incident then closes. If the unit stays: `oncotriage close {number} --accept --by NAME`.",
+    "absence": "Ask the laboratory whether the test stopped or has a new code; the incident closes when "
+    "results return. If it has gone for good: `oncotriage close {number} --accept --by NAME`.",
+    "shift": "Ask the laboratory whether the analyser, reagent or method changed; the incident closes if "
+    "the level returns. If the change stays: `oncotriage close {number} --accept --by NAME`.",
+    "calibration": "Check that diagnoses are complete and coded as before. A recalibration is fitted once "
+    "enough cancers have matured, and judged on later patients.",
+    "discrimination": "Look for a change in who is referred or in an assay. By default a model "
+    "is retrained once enough cancers have matured, and judged on later patients.",
+    "rule_out": "Have a clinician review the ruled-out patients (monitoring/scores). Rule-out resumes only "
+    "with `oncotriage close {number} --by NAME`, or with a retrained model.",
+}
+
+
+@dataclass
+class Incident:
+    kind: Kind
+    subject: str  # a table, an input, a group or POOLED
+    opened: int
+    onset: int
+    summary: str
+    evidence: str
+    number: int = 0
+    alarm: Alarm | None = None  # of an input's detectors
+    holds: bool = False  # whether scores that rest on the subject are held
+    until: int | None = None  # the fault's last day, once it is over
+    misread: bool = False  # whether the model would be given wrong values, were the hold lifted
+    lasting: bool = False
+    suspends: list[str] = field(default_factory=list)  # the groups whose rule-out is suspended
+    acknowledged_by: str | None = None
+    closed: int | None = None
+    resolution: str | None = None
+
+    @property
+    def consequence(self) -> str:
+        if self.suspends:
+            return f"Rule-out is suspended for: {', '.join(self.suspends)}."
+        return f"Scores that rest on {self.subject} are held as not_scored." if self.holds else ""
+
+    @property
+    def advice(self) -> str:
+        return ADVICE[self.kind].format(number=self.number)
+
+    def as_dict(self) -> dict[str, Any]:
+        plain = ("number", "kind", "subject", "summary", "evidence", "holds", "suspends", "acknowledged_by")
+        dates = {name: iso(getattr(self, name)) for name in ("opened", "onset", "closed")}
+        return {name: getattr(self, name) for name in (*plain, "resolution")} | dates
+
+
+@dataclass(frozen=True)
+class Alert:
+    day: int
+    severity: Literal["info", "success", "warning", "failure"]
+    title: str
+    body: str
+
+    @classmethod
+    def raised(cls, incident: Incident, day: int, verb: str = "opened") -> "Alert":
+        lines = [
+            f"What happened: {incident.summary}. {incident.consequence}".strip(),
+            f"Since: {spoken(incident.onset)}",
+            f"Evidence: {incident.evidence}.",
+            f"What to do: {incident.advice}",
+        ]
+        return cls(day, "warning", _title(incident, verb), "\n".join(lines))
+
+    @classmethod
+    def closed(cls, incident: Incident, day: int) -> "Alert":
+        lines = [
+            f"What happened: {incident.resolution}.",
+            f"The incident, open since {spoken(incident.opened)}: {incident.summary}.",
+            "What to do: nothing.",
+        ]
+        return cls(day, "success", _title(incident, "closed"), "\n".join(lines))
+
+
+def _title(incident: Incident, verb: str) -> str:
+    return f"Incident {incident.number} {verb}: {incident.kind}, {incident.subject}"

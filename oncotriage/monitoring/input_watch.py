@@ -1,0 +1,205 @@
+"""One night's look at the feeds: opens and closes the incidents that need no outcomes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oncotriage.monitoring.causes import explain
+from oncotriage.monitoring.days import Days, look_back, spoken
+from oncotriage.monitoring.feeds import Feed, daily
+from oncotriage.monitoring.incidents import INPUT_KINDS, Incident, Kind
+from oncotriage.monitoring.input_detectors import Alarm, InputDetectors
+from oncotriage.monitoring.reference import REFERENCE_DAYS, Cadence, Usual
+from oncotriage.monitoring.state import State
+from oncotriage.schemas.monitor_settings import MonitorSettings
+from oncotriage.stats.arrays import Floats
+
+GRAVE_TESTS = ("range", "gross")
+LEVEL_TESTS = (*GRAVE_TESTS, "label", "shift")
+STEP = 91
+
+
+def input_window(night: int) -> int:
+    """The first day whose arrivals a night looks at. Late and corrected rows count back to it."""
+    return look_back(night, 2 * STEP, STEP)
+
+
+@dataclass
+class _Scan:
+    """What an input's detectors show over one window, while its incidents stay as they are."""
+
+    start: int
+    detectors: InputDetectors
+    alarms: dict[str, Alarm]
+    recoveries: dict[int, tuple[int, int]]  # by incident number
+    paths: dict[Kind, Floats]
+    next_event: int
+
+
+class InputWatch:
+    def __init__(self, state: State, feeds: list[Feed], settings: MonitorSettings, end: int) -> None:
+        self.state, self.feeds, self.settings, self.end = state, feeds, settings, end
+        self._scans: dict[str, _Scan] = {}
+        self._arrivals = {feed.name: self._days_with_rows(feed) for feed in feeds}
+
+    def look(self, night: int) -> dict[str, dict[str, float]]:
+        """Update the incidents, and return each detector's reading as a share of its limit."""
+        readings: dict[str, dict[str, float]] = {kind: {} for kind in INPUT_KINDS}
+        for feed in self.feeds:
+            self._check_arrival(feed, night)
+            for name in feed.inputs:
+                if self._has_reference(feed, name, night):
+                    scan = self._settled_scan(feed, name, night)
+                    for kind, path in scan.paths.items():
+                        readings[kind][name] = path[night - scan.start]
+        return readings
+
+    def _days_with_rows(self, feed: Feed) -> Days:
+        cadence, start = self.state.cadence.get(feed.name), int(feed.day.min(initial=self.end))
+        rows = daily(feed.day, start, self.end)
+        return start + np.flatnonzero(rows >= max(cadence.fewest_rows if cadence else 1, 1))
+
+    def _check_arrival(self, feed: Feed, night: int) -> None:
+        state, days = self.state, self._arrivals[feed.name]
+        if seen := int(np.searchsorted(days, night, "right")):
+            state.last_rows[feed.name] = max(int(days[seen - 1]), state.last_rows.get(feed.name, days[0]))
+        last, cadence = state.last_rows.get(feed.name), state.cadence.get(feed.name)
+        allowed = self.settings.late_after_days.get(feed.name, cadence.longest_gap if cadence else None)
+        if last is None or allowed is None:
+            return
+        late, incidents = night - last > allowed, state.open("feed", subject=feed.name)
+        if incidents and not late:
+            resumed = days[days >= incidents[0].onset]
+            incidents[0].until = int(resumed[0]) - 1 if len(resumed) else night
+            state.close(incidents[0], night, f"{feed.name} has rows again, up to {spoken(last)}")
+        elif late and not incidents and last >= state.restarted("feed", feed.name):
+            summary = f"{feed.name} has had no rows, or hardly any, since {spoken(last)}"
+            evidence = f"{night - last} days have passed, and up to {allowed} is normal"
+            holds = any(results.assay for results in feed.inputs.values())
+            state.raise_incident(Incident("feed", feed.name, night, last + 1, summary, evidence, holds=holds))
+
+    def _has_reference(self, feed: Feed, name: str, night: int) -> bool:
+        """An input that is new, or has changed for good, is watched once enough results have come."""
+        state = self.state
+        if name not in state.usual:
+            state.learning.setdefault(name, state.started)
+        if name in state.learning:
+            before, start = state.usual.get(name), max(state.learning[name], input_window(night))
+            usual = Usual.learn(feed, name, start, night, like=before.level if before else None)
+            if usual is None:
+                return False
+            state.usual[name] = usual
+            del state.learning[name]
+            self._scans.pop(name, None)
+            for kind in ("absence", "shift"):
+                state.restart(kind, name, night + 1)
+        return True
+
+    def _settled_scan(self, feed: Feed, name: str, night: int) -> _Scan:
+        scan = self._scans.get(name)
+        if scan is None or scan.start != input_window(night):
+            scan = self._scan(feed, name, night)
+            self._release_corrected(name, scan.detectors, night)
+        while scan.next_event <= night and self._act(feed, name, scan, night):
+            scan = self._scan(feed, name, night)
+        self._scans[name] = scan
+        for incident in self.state.open(*INPUT_KINDS, subject=name):
+            self._note_if_lasting(incident, scan.detectors, night)
+        return scan
+
+    def _scan(self, feed: Feed, name: str, night: int) -> _Scan:
+        state, start = self.state, input_window(night)
+        end = min(self.end, start + 3 * STEP)
+        detectors = InputDetectors(feed, name, state.usual[name], start, end, self.settings.shift_limit)
+        since = {
+            test: max(state.started, state.restarted("absence" if test == "absence" else "shift", name))
+            for test in detectors.evidence
+        }
+        incidents = [(incident, incident.alarm) for incident in state.open(*INPUT_KINDS, subject=name)]
+        armed = set(since)
+        for _, alarm in incidents:
+            if alarm:
+                armed -= set(LEVEL_TESTS) if alarm.test in GRAVE_TESTS else {alarm.test}
+        alarms = {test: alarm for test in armed if (alarm := detectors.alarm(test, since[test]))}
+        recoveries = {
+            i.number: back for i, alarm in incidents if alarm and (back := detectors.recovery(alarm))
+        }
+        paths: dict[Kind, Floats] = {}
+        for test in since:
+            kind: Kind = "absence" if test == "absence" else "shift" if test == "shift" else "units"
+            paths[kind] = np.maximum(detectors.path(test, since[test]), paths.get(kind, 0))
+        events = [alarm.day for alarm in alarms.values()] + [day for day, _ in recoveries.values()]
+        return _Scan(start, detectors, alarms, recoveries, paths, min(events, default=end + 1))
+
+    def _act(self, feed: Feed, name: str, scan: _Scan, night: int) -> bool:
+        """Open or close the one incident that is due first."""
+        state = self.state
+        for incident in state.open(*INPUT_KINDS, subject=name):
+            seen, until = scan.recoveries.get(incident.number, (None, 0))
+            if seen == scan.next_event:
+                incident.until = until
+                state.restart(incident.kind, name, until + 1)
+                state.close(incident, night, f"{name} has been as usual again since {spoken(until + 1)}")
+                return True
+        for test in ("absence", *LEVEL_TESTS):
+            alarm = scan.alarms.get(test)
+            if alarm and alarm.day == scan.next_event:
+                incident = explain(name, feed.inputs[name], scan.detectors, alarm, night)
+                for milder in state.open("shift", "units", subject=name) if test in GRAVE_TESTS else ():
+                    milder.until = alarm.day
+                    state.close(milder, night, f"a graver incident on {name} takes its place")
+                state.raise_incident(incident)
+                return True
+        return False
+
+    def _release_corrected(self, name: str, detectors: InputDetectors, night: int) -> None:
+        """Where the faulty days have been sent again and now look right, nothing is left to hold."""
+        for incident in self.state.incidents:
+            alarm = incident.alarm
+            if incident.subject != name or not incident.holds or not alarm or alarm.onset < detectors.start:
+                continue
+            last = alarm.day if incident.until is None else incident.until
+            again = detectors.alarm(alarm.test, alarm.onset)
+            if detectors.results(alarm.onset, last) and (again is None or again.onset > max(last, night)):
+                incident.holds = False
+                if incident.closed is None:
+                    self.state.close(incident, night, f"the results of {name} were corrected")
+
+    def _note_if_lasting(self, incident: Incident, detectors: InputDetectors, night: int) -> None:
+        state, confirmed_from = self.state, incident.opened + self.settings.lasting_days
+        if (
+            incident.lasting
+            or night < confirmed_from
+            or not detectors.expected_results(confirmed_from, night)
+        ):
+            return
+        incident.lasting = True
+        if incident.holds:
+            state.changed_inputs[incident.subject] = incident.onset
+            state.gone_inputs.append(incident.subject)
+        else:
+            accept(state, incident, night, f"the change has lasted {self.settings.lasting_days} days")
+
+
+def learn_feed(state: State, feed: Feed, days: Days, rows: Floats, last: int) -> None:
+    """Take a feed's references from its rows up to `last`. `days` and `rows` are its whole calendar."""
+    if cadence := Cadence.learn(days, rows, feed.gives_outcomes):
+        state.cadence[feed.name] = cadence
+        state.last_rows[feed.name] = int(days[rows >= cadence.fewest_rows][-1])
+    state.assays_of[feed.name] = tuple(name for name, results in feed.inputs.items() if results.assay)
+    for name in feed.inputs:
+        if usual := Usual.learn(feed, name, last - REFERENCE_DAYS, last):
+            state.usual[name] = usual
+
+
+def accept(state: State, incident: Incident, night: int, why: str) -> None:
+    """Take an input's change as the new normal."""
+    name = incident.subject
+    state.gone_inputs = [gone for gone in state.gone_inputs if gone != name]
+    if incident.kind == "absence":
+        state.gone_inputs.append(name)
+    if incident.kind != "units":  # a unit that is read rightly changes nothing for the model
+        state.changed_inputs[name] = incident.onset
+    state.learning[name] = incident.alarm.day if incident.alarm else incident.onset
+    incident.holds = False
+    state.close(incident, night, f"{why}: it is taken as the new normal")

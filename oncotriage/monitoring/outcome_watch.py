@@ -1,0 +1,132 @@
+"""One night's look at the matured outcomes: opens and closes incidents, and suspends unsafe rule-outs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oncotriage.monitoring.days import YEAR, look_back, spoken
+from oncotriage.monitoring.incidents import OUTCOME_KINDS, POOLED, Alert, Incident, Kind
+from oncotriage.monitoring.outcome_detectors import Detector, detector, placements, subjects_of
+from oncotriage.monitoring.outcomes import Baseline, ModelFacts, Referrals
+from oncotriage.monitoring.recalibration import quick_correction, unsafe_rule_outs
+from oncotriage.monitoring.state import State
+from oncotriage.schemas.monitor_settings import MonitorSettings
+
+FADED = 20  # an incident closes when its statistic falls this far below the limit
+
+
+def outcome_window(matured_to: int) -> int:
+    """The first referral day whose outcome still counts, and so can still be corrected."""
+    return look_back(matured_to, 2 * YEAR, YEAR // 2)
+
+
+@dataclass(frozen=True)
+class _Built:
+    key: object
+    detectors: dict[Kind, Detector]
+
+
+class OutcomeWatch:
+    def __init__(self, state: State, settings: MonitorSettings, npv_goal: float, end: int) -> None:
+        self.state, self.settings, self.npv_goal, self.end = state, settings, npv_goal, end
+        self._built = _Built(None, {})
+
+    def look(
+        self, night: int, matured_to: int, champion: ModelFacts, referrals: Referrals, baseline: Baseline
+    ) -> dict[str, dict[str, float]]:
+        """Update the incidents, and return each detector's reading as a share of its limit, in logs."""
+        readings: dict[str, dict[str, float]] = {}
+        limit = float(np.log(self.settings.outcome_limit))
+        for kind, test in self._detectors(matured_to, champion, referrals, baseline).items():
+            statistics = test.statistic(matured_to)
+            readings[kind] = {subject: statistic / limit for subject, statistic in statistics.items()}
+            for incident in self.state.open(kind) if kind != "rule_out" else ():
+                if statistics.get(incident.subject, limit) < limit - np.log(FADED):
+                    self.state.close(incident, night, "later or corrected outcomes no longer support it")
+            alarmed = [subject for subject, statistic in statistics.items() if statistic > limit]
+            if kind == "rule_out" and set(alarmed) - {POOLED, *self._under_review()}:
+                alarmed = [
+                    subject for subject in alarmed if subject != POOLED
+                ]  # it may be these groups alone
+            for subject in alarmed:
+                if not {subject, POOLED} & {incident.subject for incident in self.state.open(kind)}:
+                    bet, onset = test.diagnosis(subject, matured_to)
+                    rows = referrals.between(onset, matured_to)
+                    incident = Incident(
+                        kind, subject, night, onset, *_describe(kind, subject, bet, rows, baseline)
+                    )
+                    if kind == "rule_out":
+                        incident.suspends = [g for g in champion.rule_out if subject in (POOLED, g)]
+                    self._suspend(incident, referrals, matured_to, champion)
+                    self.state.raise_incident(incident)
+        for incident in self.state.open("calibration"):
+            if self._suspend(incident, referrals, matured_to, champion):
+                self.state.alerts.append(Alert.raised(incident, night, "now suspends rule-out"))
+        return readings
+
+    def _under_review(self) -> tuple[str, ...]:
+        return tuple(incident.subject for incident in self.state.open("rule_out"))
+
+    def _detectors(
+        self, matured_to: int, champion: ModelFacts, referrals: Referrals, baseline: Baseline
+    ) -> dict[Kind, Detector]:
+        start = outcome_window(matured_to)
+        since = {
+            kind: {
+                subject: max(
+                    start,
+                    1 + (champion.trained_to if kind == "discrimination" else champion.seen_to(subject)),
+                    self.state.restarted(kind, subject),
+                )
+                for subject in subjects_of(referrals.groups)
+            }
+            for kind in OUTCOME_KINDS
+        }
+        key = (start, referrals, baseline, since, self._under_review())
+        if key != self._built.key:
+            end, tolerance = min(self.end, start + 3 * YEAR), self.settings.calibration_tolerance
+            built = {
+                kind: detector(kind, referrals, baseline, tolerance, since[kind], end, self._under_review())
+                for kind in since
+            }
+            self._built = _Built(key, built)
+        return self._built.detectors
+
+    def _suspend(
+        self, incident: Incident, referrals: Referrals, matured_to: int, champion: ModelFacts
+    ) -> bool:
+        """Suspend each rule-out that the risk seen since a calibration incident's onset makes unsafe."""
+        at_stake = {g for g in champion.rule_out if incident.subject in (POOLED, g)} - set(incident.suspends)
+        if incident.kind != "calibration" or not at_stake:
+            return False
+        since = referrals.between(max(incident.onset, matured_to - YEAR), matured_to)
+        correction = quick_correction(since, incident.subject)
+        unsafe = unsafe_rule_outs(referrals.between(matured_to - YEAR, matured_to), correction, self.npv_goal)
+        added = sorted(at_stake & set(unsafe))
+        incident.suspends += added
+        return bool(added)
+
+
+def _describe(kind: Kind, subject: str, bet: str, since: Referrals, baseline: Baseline) -> tuple[str, str]:
+    """A summary and its evidence: ratios, since a small count could point to a patient."""
+    rows = since.of(subject)
+    who = "" if subject == POOLED else f" in {subject}"
+    span = f"among referrals from {spoken(int(since.day[0]))} to {spoken(int(since.day[-1]))}"
+    if kind == "discrimination":
+        cancers, placement = placements(rows)
+        usual = np.array([baseline.auc.get(group, (np.nan,))[0] for group in rows.groups])[cancers.group]
+        judged = np.isfinite(placement + usual)
+        now = f"about {placement[judged].mean():.2f}" if judged.any() else "lower"
+        before = usual[np.isfinite(usual)].mean()
+        return (
+            f"the model ranks cancers less well{who}",
+            f"the AUC within groups is {now} {span}, from {before:.2f}",
+        )
+    rows = rows.take(rows.unbiased if kind == "calibration" else rows.known & rows.ruled_out)
+    ratio = f"cancers were {rows.cancers / rows.risk.sum():.2f} times the number expected {span}"
+    if kind == "rule_out":
+        return f"too many of the ruled-out{who} had cancer", ratio
+    slope = next(iter(quick_correction(rows, subject).values()))[1]
+    return f"risks{who} are {bet}", ratio + (
+        f", and the calibration slope was {slope:.2f}" if slope != 1 else ""
+    )

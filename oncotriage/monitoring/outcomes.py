@@ -1,0 +1,93 @@
+"""Referrals with one model's scores and their outcomes, and what that model did before it went live."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit
+
+from oncotriage.monitoring.days import Days
+from oncotriage.monitoring.incidents import POOLED
+from oncotriage.stats.arrays import Counts, Flags, Floats
+from oncotriage.stats.discrimination import auc
+
+
+@dataclass(frozen=True, eq=False)
+class Referrals:
+    """In order of referral."""
+
+    day: Days
+    group: Counts  # a position in `groups`
+    logit: Floats  # of the stated risk; NaN where there is no score
+    ruled_out: Flags
+    outcome: Floats  # NaN where it is pending or unknown
+    groups: tuple[str, ...]
+    selective: bool = False  # the ruled-out are followed up only by choice
+
+    def between(self, first: int, last: int) -> "Referrals":
+        return self.take(slice(*np.searchsorted(self.day, [first, last + 1])))
+
+    def of(self, subject: str) -> "Referrals":
+        return self if subject == POOLED else self.take(self.group == self.groups.index(subject))
+
+    def take(self, rows: slice | Flags) -> "Referrals":
+        arrays = {
+            name: getattr(self, name)[rows] for name in ("day", "group", "logit", "ruled_out", "outcome")
+        }
+        return replace(self, **arrays)
+
+    @cached_property
+    def known(self) -> Flags:
+        return np.isfinite(self.logit + self.outcome)
+
+    @cached_property
+    def unbiased(self) -> Flags:
+        """Fit to judge calibration. Leaving rows out by their score alone biases nothing."""
+        return self.known & ~(self.ruled_out & self.selective)
+
+    @property
+    def risk(self) -> Floats:
+        risk: Floats = expit(self.logit)
+        return risk
+
+    @property
+    def cancers(self) -> int:
+        return int(np.count_nonzero(self.outcome == 1))
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """By group, on patients that the model did not learn from."""
+
+    scorer: str
+    centre: dict[str, float]  # the logit about which a change of slope leaves the mean risk as it is
+    auc: dict[str, tuple[float, float]]  # with its standard error
+
+    @classmethod
+    def of(cls, scorer: str, referrals: Referrals) -> "Baseline":
+        centre, areas = {}, {}
+        for position, group in enumerate(referrals.groups):
+            rows = referrals.take(referrals.known & (referrals.group == position))
+            if len(rows.day):
+                centre[group] = float(np.average(rows.logit, weights=rows.risk * (1 - rows.risk)))
+            area = auc(rows.outcome, rows.logit) if rows.cancers >= 10 else None
+            if area and area.value is not None and area.se is not None:
+                areas[group] = (area.value, area.se)
+        return cls(scorer, centre, areas)
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    """What the monitor needs to know of a locked model."""
+
+    id: str
+    scorer: str  # shared by a model and its recalibrations
+    inputs: tuple[str, ...]
+    rule_out: tuple[str, ...]  # the groups that have that band
+    cancers: int  # that it was developed on
+    trained_to: int  # the last referral day that training or validation saw
+    recalibrated_to: dict[str, int] = field(default_factory=dict)  # the same for each group's recalibration
+
+    def seen_to(self, subject: str = POOLED) -> int:
+        own = [day for group, day in self.recalibrated_to.items() if subject in (POOLED, group)]
+        return max([self.trained_to, *own])

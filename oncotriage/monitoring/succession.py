@@ -1,0 +1,57 @@
+"""What a new champion, or a maintainer's word, does to the open incidents."""
+
+from oncotriage.errors import UserError
+from oncotriage.monitoring.incidents import INPUT_KINDS, OUTCOME_KINDS, POOLED, Incident
+from oncotriage.monitoring.input_watch import accept
+from oncotriage.monitoring.outcomes import ModelFacts
+from oncotriage.monitoring.state import State
+
+
+def change_champion(state: State, old: ModelFacts, new: ModelFacts, day: int, rollback: bool = False) -> None:
+    """Trials end with the champion that they were against. A rollback lifts no suspension."""
+    same_scorer = old.scorer == new.scorer
+    state.champion, state.challenger, state.rolled_back = new.id, None, rollback
+    state.judged.setdefault(old.id, "a former champion")
+    # A retrained winner has beaten every recalibration of the champion, so it keeps its place.
+    kept = state.waiting.get("retraining") if same_scorer else None
+    state.waiting = {"retraining": kept} if kept else {}
+    if rollback:
+        return
+    for incident in state.open("calibration") if same_scorer else state.open(*OUTCOME_KINDS):
+        if not same_scorer or new.seen_to(incident.subject) > old.seen_to(incident.subject):
+            state.close(incident, day, f"model {new.id} has been promoted")
+    for incident in state.open(*INPUT_KINDS):
+        if incident.lasting and incident.subject not in new.inputs:
+            state.learning[incident.subject] = day
+            incident.until = day  # its hold stays, in case of a rollback
+            state.close(incident, day, f"model {new.id} does without {incident.subject}")
+
+
+def find_open(state: State, number: int) -> Incident:
+    for incident in state.open():
+        if incident.number == number:
+            return incident
+    numbers = ", ".join(str(incident.number) for incident in state.open()) or "none"
+    raise UserError(f"No open incident has the number {number}. Open incidents: {numbers}.")
+
+
+def close_by_hand(state: State, incident: Incident, day: int, by: str, note: str, accepted: bool) -> None:
+    """The detector starts afresh, so a fault that goes on opens a new incident, unless it is `accepted`."""
+    why = f"closed by {by}" + (f" ({note})" if note else "")
+    if incident.kind in INPUT_KINDS and accepted:
+        if incident.misread:
+            raise UserError(
+                f"Incident {incident.number} cannot be accepted: {incident.subject} would reach the model "
+                "in the wrong unit. Have the files corrected, or state each row's unit in a unit column."
+            )
+        accept(state, incident, day, why)
+        return
+    if incident.kind == "discrimination" and accepted:
+        state.baseline_since = incident.onset
+    seen_to = state.matured_to if incident.kind in OUTCOME_KINDS else None
+    incident.until = state.night
+    restart = (state.night if seen_to is None else seen_to) + 1
+    everyone = incident.kind in OUTCOME_KINDS and incident.subject == POOLED and state.baseline
+    for subject in (POOLED, *state.baseline.centre) if everyone and state.baseline else (incident.subject,):
+        state.restart(incident.kind, subject, incident.onset if incident.kind == "feed" else restart)
+    state.close(incident, day, why)

@@ -1,0 +1,202 @@
+"""A night, from the feeds to a promotion. Tonight's run, catching up and a backtest all go through here."""
+
+from dataclasses import replace
+from typing import Protocol
+
+from oncotriage.monitoring.days import YEAR
+from oncotriage.monitoring.feeds import Feed
+from oncotriage.monitoring.holds import Hold, Restrictions
+from oncotriage.monitoring.incidents import Alert
+from oncotriage.monitoring.input_watch import InputWatch
+from oncotriage.monitoring.outcome_watch import OutcomeWatch
+from oncotriage.monitoring.outcomes import Baseline, ModelFacts, Referrals
+from oncotriage.monitoring.policy import Decision, broken_feed, judge, plan
+from oncotriage.monitoring.recalibration import Recalibration, smallest_recalibration
+from oncotriage.monitoring.state import Challenger, Promotion, State
+from oncotriage.monitoring.succession import change_champion
+from oncotriage.schemas.monitor_settings import MonitorSettings
+
+Readings = dict[str, dict[str, float]]
+
+
+class CannotRetrain(Exception):
+    """The data do not give a model. The night goes on, and says why."""
+
+
+class World(Protocol):
+    """The data and models of a run of nights. It may hold later days: a night never looks at them."""
+
+    feeds: list[Feed]
+    npv_goal: float
+
+    def matured_to(self, night: int) -> int | None:
+        """The last referral day whose outcomes were known by then."""
+
+    def facts(self, model: str) -> ModelFacts: ...
+
+    def referrals(self, model: str, holds: tuple[Hold, ...]) -> Referrals:
+        """The same rows for every model, and the same object for the same arguments."""
+
+    def baseline(self, model: str) -> Baseline: ...
+
+    def recalibrate(self, model: str, recalibration: Recalibration, since: int, seen_to: int) -> str: ...
+
+    def retrain(
+        self, night: int, seen_to: int, since: int | None, without: tuple[str, ...], holds: tuple[Hold, ...]
+    ) -> str: ...
+
+    def offered(self, night: int) -> str | None:
+        """The newest model that somebody trained to challenge the champion."""
+
+    def band_changes(self, old: str, new: str, night: int) -> str:
+        """A table of who would change band."""
+
+
+class Watch:
+    def __init__(self, state: State, world: World, settings: MonitorSettings, end: int) -> None:
+        self.state, self.world, self.settings = state, world, settings
+        self._inputs = InputWatch(state, world.feeds, settings, end)
+        self._outcomes = OutcomeWatch(state, settings, world.npv_goal, end)
+        self._end = end
+
+    def night(self, night: int) -> Readings:
+        """Run one night on the state, and return the detectors' readings."""
+        state = self.state
+        state.night = night
+        readings = self._inputs.look(night)
+        matured_to = state.matured_to = self.world.matured_to(night)
+        if matured_to is None:
+            state.decision = "no outcome has matured yet"
+            return readings
+        holds = Restrictions.of(state).holds
+        champion, referrals = self.world.facts(state.champion), self.world.referrals(state.champion, holds)
+        if state.baseline is None or state.baseline.scorer != champion.scorer:
+            state.baseline = self.world.baseline(champion.id)
+        if state.baseline_since is not None:
+            state.baseline = Baseline.of(champion.scorer, referrals.between(state.baseline_since, matured_to))
+            state.baseline_since = None
+        readings |= self._outcomes.look(night, matured_to, champion, referrals, state.baseline)
+        if fault := broken_feed(state, champion):
+            state.decision = f"nothing is fitted or judged while incident {fault.number} is open"
+            return readings
+        if state.challenger:
+            self._judge(state.challenger, referrals, holds, matured_to)
+        if state.champion == champion.id:
+            self._update(champion, referrals, holds, matured_to)
+        return readings
+
+    def _judge(
+        self, challenger: Challenger, old: Referrals, holds: tuple[Hold, ...], matured_to: int
+    ) -> None:
+        state, settings = self.state, self.settings
+        verdict = judge(challenger, self.world.referrals(challenger.model, holds), old, matured_to)
+        challenger = replace(challenger, evidence=verdict.reason)
+        state.challenger = challenger if verdict.action == "none" else None
+        if verdict.action == "none":
+            return
+        state.judged[challenger.model] = f"{'won' if verdict.action == 'win' else 'lost'}: {verdict.reason}"
+        if verdict.action == "lose":
+            return
+        recalibrated = challenger.kind == "recalibration"
+        how = settings.promote_recalibrated if recalibrated else settings.promote_retrained
+        changes = self.world.band_changes(state.champion, challenger.model, state.night)
+        what = (
+            f"What happened: {challenger.model}, a {'recalibration' if recalibrated else 'retrained model'}, "
+        )
+        why = f"Why it was made: {challenger.reason}.\nEvidence: {verdict.reason}.\n{changes}\nWhat to do: "
+        if how == "automatic" and not state.rolled_back:
+            state.promotions.append(
+                Promotion(state.night, challenger.kind, challenger.model, state.champion, verdict.reason)
+            )
+            body = (
+                f"{what}replaces {state.champion}.\n{why}nothing. `oncotriage rollback --by NAME` undoes it."
+            )
+            state.alerts.append(Alert(state.night, "info", f"Model {challenger.model} is promoted", body))
+            change_champion(
+                state, self.world.facts(state.champion), self.world.facts(challenger.model), state.night
+            )
+            state.decision = f"{challenger.model} won, and is promoted"
+        else:
+            state.waiting[challenger.kind] = challenger
+            command = f"oncotriage promote {challenger.model} --by NAME"
+            body = f"{what}has beaten {state.champion}.\n{why}review its report, then `{command}`."
+            state.alerts.append(
+                Alert(state.night, "warning", f"Model {challenger.model} waits for approval", body)
+            )
+
+    def _update(
+        self, champion: ModelFacts, referrals: Referrals, holds: tuple[Hold, ...], matured_to: int
+    ) -> None:
+        state = self.state
+        if state.challenger is None or state.challenger.routine:
+            self._admit_offered(champion)
+        decision = plan(state, champion, referrals, matured_to, self.settings)
+        current = state.challenger
+        # A routine trial gives way to the answer to an incident, and no other trial to anything.
+        free = current is None or (current.routine and not decision.routine)
+        spare = (
+            self.settings.retrain == "every_night"
+            and decision.action == "retraining"
+            and state.night == self._end
+        )
+        state.decision = decision.reason
+        if decision.action != "none" and (free or spare):
+            fit = self._recalibrate if decision.action == "recalibration" else self._retrain
+            challenger = fit(decision, champion, referrals, holds, matured_to)
+            if challenger and free:
+                state.challenger = challenger
+        if state.challenger:
+            state.decision = (
+                f"{state.challenger.model} ({state.challenger.reason}) is being judged on later patients"
+            )
+        elif state.waiting and decision.action == "none":
+            state.decision = (
+                " and ".join(c.model for c in state.waiting.values()) + " won, and waits for approval"
+            )
+
+    def _admit_offered(self, champion: ModelFacts) -> None:
+        state = self.state
+        model = self.world.offered(state.night)
+        if model and model != champion.id and model not in state.judged and state.challenger is None:
+            seen_to = max(self.world.facts(model).seen_to(), champion.seen_to())
+            state.challenger = Challenger(model, "retraining", "made by train", seen_to, routine=True)
+
+    def _recalibrate(
+        self,
+        decision: Decision,
+        champion: ModelFacts,
+        referrals: Referrals,
+        holds: tuple[Hold, ...],
+        matured_to: int,
+    ) -> Challenger | None:
+        state, since = self.state, decision.since or matured_to - YEAR
+        state.last_fit["recalibration"] = matured_to
+        recalibration = smallest_recalibration(referrals.between(since, matured_to), self.world.npv_goal)
+        if recalibration is None:
+            state.decision = f"no recalibration does better ({decision.reason})"
+            return None
+        model = self.world.recalibrate(champion.id, recalibration, since, matured_to)
+        return Challenger(model, "recalibration", decision.reason, matured_to, decision.routine)
+
+    def _retrain(
+        self,
+        decision: Decision,
+        champion: ModelFacts,
+        referrals: Referrals,
+        holds: tuple[Hold, ...],
+        matured_to: int,
+    ) -> Challenger | None:
+        state, without = self.state, tuple(sorted(set(self.state.gone_inputs)))
+        state.last_fit["retraining"] = matured_to
+        try:
+            model = self.world.retrain(state.night, matured_to, decision.since, without, holds)
+        except CannotRetrain as error:
+            state.decision = f"retraining failed: {error}"
+            body = (
+                f"What happened: {error}\nWhat to do: try `oncotriage train`. The champion goes on scoring."
+            )
+            state.alerts.append(Alert(state.night, "failure", "Retraining failed", body))
+            return None
+        state.changed_inputs = {name: day for name, day in state.changed_inputs.items() if name in without}
+        dropped = tuple(name for name in without if name in champion.inputs)
+        return Challenger(model, "retraining", decision.reason, matured_to, decision.routine, dropped)
