@@ -1,0 +1,94 @@
+"""Keeping small counts out of whatever leaves the secure area.
+
+A count from 1 to 7 is hidden. If a page has any, all its other counts are rounded to the nearest
+five and its rates are worked out from the rounded counts, so that no total, percentage or
+difference between tables gives the hidden one back. A page with none is exact.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import product
+from typing import TypeVar
+
+import numpy as np
+
+from oncotriage.reports.cells import DASH, Cell, Style, range_cell
+from oncotriage.stats.arrays import Counts
+from oncotriage.stats.estimate import Estimate
+
+Built = TypeVar("Built")
+STEP = 5
+
+
+@dataclass
+class Disclosure:
+    up_to: int = 7  # the largest count that is hidden; 0 hides nothing
+    rounding: bool = True
+    met_small: bool = False
+
+    @classmethod
+    def protect(cls, build: Callable[["Disclosure"], Built], up_to: int = 7) -> Built:
+        """Build with exact counts, and again with rounded ones if that met a small count."""
+        trial = cls(up_to, rounding=False)
+        built = build(trial)
+        return build(cls(up_to)) if trial.met_small else built
+
+    def is_small(self, *counts: int) -> bool:
+        small = any(0 < abs(count) <= self.up_to for count in counts)
+        self.met_small |= small
+        return small
+
+    def notice(self, counts: Iterable[int]) -> None:
+        """Take account of counts that are not shown, but that subtraction would give."""
+        self.is_small(*counts)
+
+    def rounded(self, count: float) -> int:
+        """A count that is not small, as it may be shown."""
+        if not (self.rounding and self.up_to and count):
+            return round(count)
+        return max(STEP * round(count / STEP), STEP * (self.up_to // STEP + 1))
+
+    def shown(self, count: int) -> int | None:
+        """For a chart: None if hidden."""
+        return None if self.is_small(count) else self.rounded(count)
+
+    def count(self, count: int) -> Cell:
+        shown = self.shown(count)
+        hidden = f"1{DASH}{self.up_to}"
+        return Cell(hidden, hidden, tone="quiet") if shown is None else Cell(f"{shown:,}", shown)
+
+    def figure(self, statistic: Callable[..., Estimate], counts: Iterable[int], style: Style) -> Cell:
+        """A statistic of counts that do not overlap. With a hidden count, the range that it could take."""
+        options = [(1, self.up_to) if self.is_small(count) else (self.rounded(count),) for count in counts]
+        return range_cell([statistic(*possible) for possible in product(*options)], style)
+
+    def cuts(self, *below: Counts) -> Counts:
+        """Which cut points a curve may use, so that no small count lies between two of them.
+
+        Each of `below` is a running count, from zero at the first cut to its total at the last.
+        """
+        kept, last = [0], len(below[0]) - 1
+        columns = [running.tolist() for running in below]
+        for cut in range(1, last):
+            gaps = [gap for each in columns for gap in (each[cut] - each[kept[-1]], each[last] - each[cut])]
+            if not any(0 < gap <= self.up_to for gap in gaps):
+                kept.append(cut)
+        return np.array([*kept, last])
+
+    def blurred(self, below: Counts) -> Counts:
+        """Running counts for a curve. These are always rounded, as a curve can be set against any table."""
+        return STEP * np.rint(below / STEP).astype(np.int64) if self.up_to else below
+
+    @property
+    def statement(self) -> str:
+        if not self.up_to:
+            return "Small counts are not suppressed. This report must stay in the secure area."
+        if not self.rounding:
+            return f"No count in this report's tables is from 1 to {self.up_to}, so they are exact."
+        return (
+            f"Counts from 1 to {self.up_to} are hidden. So that they cannot be worked out, other counts "
+            "are rounded "
+            f"to the nearest {STEP} and rates come from the rounded counts: parts may not add up to "
+            "their total. "
+            "A rate that rests on a hidden count is shown as the range that it could take."
+        )

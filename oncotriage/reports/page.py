@@ -1,0 +1,158 @@
+"""One offline HTML page, with its tables as CSV and JSON and its figures as SVG in a folder beside it."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from oncotriage.reports.cells import Cell
+from oncotriage.storage.exports import spreadsheet_safe
+from oncotriage.storage.files import read_json, write_file, write_json
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files: ours, never a user's text
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell | str]]
+    note: str = ""
+    folded: bool = False  # closed on screen until asked for; always printed
+    grouped: bool = False  # the first column is shown as a heading over each run of rows
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    title: str
+    svg: str
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Gallery:
+    figures: Sequence[Figure]
+    across: int = 2
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Callout:
+    title: str
+    lines: Sequence[str] = ()
+    tone: str = ""  # good, fair or poor
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """Headline figures: each a label, a value and a line that explains it."""
+
+    tiles: Sequence[tuple[str, Cell, str]]
+
+
+@dataclass(frozen=True)
+class Widget:
+    """A template of its own, given `data`."""
+
+    template: str
+    data: Any
+
+
+Block = str | Table | Figure | Gallery | Callout | Tiles | Widget  # a string is a paragraph
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    subtitle: str
+    sections: Sequence[Section]
+    simulated: bool = False
+    warnings: Sequence[str] = ()  # banners above everything
+    footer: Sequence[str] = field(default_factory=tuple)
+
+    def blocks(self) -> Iterator[Block]:
+        for section in self.sections:
+            for block in section.blocks:
+                yield from block.figures if isinstance(block, Gallery) else [block]
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    return environment
+
+
+def render(page: Page, folder: str = "") -> str:
+    return _templates().get_template("page.html").render(page=page, folder=folder, format=FORMAT)
+
+
+def write_page(page: Page, path: Path) -> Path:
+    """Write the page, and its exports in `<name>_files`, in place of any that an earlier page left there."""
+    folder = path.with_name(f"{path.stem}_files")
+    tables = [block for block in page.blocks() if isinstance(block, Table)]
+    files = {f"{block.name}.svg": block.svg for block in page.blocks() if isinstance(block, Figure)}
+    files |= _table_files(tables, page.simulated)
+    index = folder / "index.json"
+    earlier = read_json(index)["files"] if index.exists() else []
+    for name in earlier:
+        (folder / Path(name).name).unlink(missing_ok=True)
+    write_json(
+        index, {"format": FORMAT, "title": page.title, "simulated": page.simulated, "files": sorted(files)}
+    )
+    folder.chmod(0o700)
+    for name, content in files.items():
+        (folder / name).write_bytes(content.encode())
+    write_file(path, render(page, folder.name))
+    return path
+
+
+def _flat(table: Table) -> list[list[Any]]:
+    """The header and rows as plain values, with two more columns wherever there are intervals."""
+    columns = []
+    for number, name in enumerate(table.columns):
+        cells = [
+            cell if isinstance(cell, Cell) else Cell(cell, cell)
+            for cell in (row[number] for row in table.rows)
+        ]
+        columns.append([name, *(cell.value for cell in cells)])
+        if any(cell.lower is not None for cell in cells):
+            columns.append([f"{name}, lower 95% limit", *(cell.lower for cell in cells)])
+            columns.append([f"{name}, upper 95% limit", *(cell.upper for cell in cells)])
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _table_files(tables: list[Table], simulated: bool) -> dict[str, str]:
+    flat = [_flat(table) for table in tables]
+    texts = list({value for rows in flat for row in rows for value in row if isinstance(value, str)})
+    safe = dict(zip(texts, spreadsheet_safe(pd.Series(texts, dtype="str")), strict=True))
+    files = {}
+    for table, (header, *rows) in zip(tables, flat, strict=True):
+        text = io.StringIO()
+        csv.writer(text).writerows([safe.get(value, value) for value in row] for row in [header, *rows])
+        files[f"{table.name}.csv"] = "\ufeff" + text.getvalue()  # the mark makes Excel read UTF-8
+        about = {"format": FORMAT, "title": table.title, "note": table.note, "simulated": simulated}
+        records = [dict(zip(header, row, strict=True)) for row in rows]
+        files[f"{table.name}.json"] = json.dumps(about | {"rows": records}, allow_nan=False)
+    return files
