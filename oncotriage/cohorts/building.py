@@ -9,13 +9,16 @@ import pyarrow as pa
 
 from oncotriage.cohorts.cohort import DEVELOP, VALIDATE, Cohort
 from oncotriage.cohorts.eligibility import rule_failures
+from oncotriage.cohorts.events import link_events
+from oncotriage.cohorts.matched import SET, matched_events, set_failures
 from oncotriage.cohorts.nearest import link_nearest
 from oncotriage.cohorts.outcomes import find_outcomes
 from oncotriage.cohorts.sql import identifier, literal
 from oncotriage.cohorts.tables import Tables
 from oncotriage.errors import UserError
 from oncotriage.schemas.catalogue import find_analyte
-from oncotriage.schemas.cohort_settings import Split
+from oncotriage.schemas.cohort_settings import ColumnFeatures, Split
+from oncotriage.schemas.event_features import EventFeature
 from oncotriage.schemas.labels import categorical, fold
 from oncotriage.schemas.measurements import Measurements, numbers
 from oncotriage.schemas.readings import Readings
@@ -31,29 +34,35 @@ def build_cohort(
 ) -> Cohort:
     """The index events from `since` to `as_of`. `needed` features are linked however rare they have become.
 
-    For scoring, pass `outcomes=False`: the outcome's table or column is then not read, and a rule on something
-    that the data lack is failed, not refused.
+    For scoring, pass `outcomes=False`: the outcome's table or column is then not read, and a rule on
+    something that the data lack is failed, not refused.
     """
     study = tables.study
+    for name in study.column_features:
+        tables.require_column(name, "as a feature")
+    for name in study.carried_columns:
+        tables.require_column(name, "in its reports or matching")
     events, measured = _index_events(tables, as_of, since)
     days = events["date"].to_numpy("datetime64[D]")
     positions = np.arange(len(events), dtype=np.int32)
     tables.connection.register(
         "index_events", pa.table({"position": positions, "patient": events["patient"], "day": days})
     )
-    for name in study.column_features:
-        tables.require_column(name, "as a feature")
-    for name in study.carried_columns:
-        tables.require_column(name, "in its reports")
 
     features, kinds = list(study.column_features), dict(tables.kinds(study.cohort.table))
-    on_the_day, sampled = measured, {}
-    for source in study.nearest_features:
-        linked = link_nearest(tables, source, len(events), as_of, [*needed, *study.rule_columns])
+    on_the_day = measured
+    sampled: dict[str, np.ndarray[tuple[int, ...], np.dtype[np.float32]]] = {}
+    for source in study.features:
+        if isinstance(source, ColumnFeatures):
+            continue
+        if isinstance(source, EventFeature):
+            linked = link_events(tables, source, len(events))
+        else:
+            linked = link_nearest(tables, source, len(events), as_of, [*needed, *study.rule_columns])
         taken = {fold(name) for name in [*features, *RESERVED_NAMES, study.cohort.id]}
         if clash := [name for name in linked.kinds if fold(name) in taken]:
             raise UserError(
-                f"Two things are named {clash[0]!r}. Give the features of {source.nearest!r} a `suffix`."
+                f"Two things are named {clash[0]!r}. Give one from {source.tables[0]!r} a `suffix`."
             )
         # A rule's column that turns out to be a linked feature is not one of the cohort's table.
         stand_ins = {held for name in linked.kinds if (held := measured.find(name))}
@@ -77,6 +86,9 @@ def build_cohort(
         outcome, known = np.where(develops, own_outcome, outcome), np.where(develops, own_known, known)
 
     failed = list(rule_failures(study.cohort.include, measured, len(events)))
+    if study.cohort.matched:
+        failed += set_failures(events, [rows for _, rows in failed])
+        events = events.drop(columns=["failure", "is_case"])
     exclusions = [reason for reason, _ in failed]
     first_failure = np.full(len(events), -1)
     for number, (_, rows) in reversed(list(enumerate(failed))):
@@ -100,9 +112,12 @@ def _index_events(tables: Tables, as_of: date, since: date | None) -> tuple[pd.D
         for name, kind in kinds.items()
     }
     columns = [identifier(f"{part}:{name}") for name in parts for part in parts[name]]
+    source, of_sets = tables.current(table, as_of), []
+    if matched := tables.study.cohort.matched:
+        source, of_sets = matched_events(tables, matched, as_of), [SET, "failure", "is_case"]
     rows = tables.arrow(f"""
-        select id, patient, day::timestamp_s as date, "group", {", ".join(columns)}
-        from {tables.current(table, as_of)} where day >= {literal(since or date.min)}::date order by day, id""")
+        select id, patient, day::timestamp_s as date, "group", {", ".join([*of_sets, *columns])}
+        from {source} where day >= {literal(since or date.min)}::date order by day, id""")
 
     def labels(column: str) -> pd.Categorical:
         if column not in rows.column_names:
@@ -118,7 +133,9 @@ def _index_events(tables: Tables, as_of: date, since: date | None) -> tuple[pd.D
             measured |= numbers(
                 name, kind, Readings(value, rows[f"note:{name}"].to_numpy(), value, labels(f"unit:{name}"))
             )
-    return rows.select(["id", "patient", "date"]).to_pandas().assign(group=labels("group")), measured
+    return rows.select(["id", "patient", "date", *of_sets]).to_pandas().assign(
+        group=labels("group")
+    ), measured
 
 
 def _without(measured: Measurements, names: set[str]) -> Measurements:

@@ -1,47 +1,17 @@
 """The `cohort`, `features`, `outcome` and `split` sections of the study file."""
 
-import re
-from datetime import date
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
-from oncotriage.schemas.codes import code_ranges
+from oncotriage.schemas.event_features import EVENT_KINDS, EventFeature
+from oncotriage.schemas.matched_settings import MatchedSettings
 from oncotriage.schemas.section import Names, Section
-
-
-def _in_order(pair: tuple[Any, Any]) -> tuple[Any, Any]:
-    if pair[0] > pair[1]:
-        raise ValueError("the start is after the end")
-    return pair
-
-
-def _years_as_dates(pair: object) -> object:
-    if not isinstance(pair, list | tuple) or len(pair) != 2:
-        raise ValueError("a period is a pair of years or dates, such as [2011, 2016]")
-    ends = [str(end) for end in pair]
-    if not all(re.fullmatch(r"\d{4}(-\d\d-\d\d)?", end) for end in ends):
-        raise ValueError("write a year as YYYY and a date as YYYY-MM-DD")
-    return [end + day if len(end) == 4 else end for end, day in zip(ends, ("-01-01", "-12-31"), strict=True)]
-
-
-def _valid_codes(codes: tuple[str, ...]) -> tuple[str, ...]:
-    code_ranges(codes)
-    return codes
-
-
-Days = Annotated[int, Field(ge=-60_000, le=60_000)]
-Window = Annotated[tuple[Days, Days], AfterValidator(_in_order)]
-Period = Annotated[
-    tuple[date, date],
-    BeforeValidator(_years_as_dates, json_schema_input_type=tuple[int | date, int | date]),
-    AfterValidator(_in_order),
-]
-Codes = Annotated[Names, AfterValidator(_valid_codes)]
+from oncotriage.schemas.spans import Codes, Period, Window
 
 
 class Rule(Section):
-    """A condition for being in the cohort: bounds or labels for one `column`, or inputs that must be `present`."""
+    """A condition for being in the cohort: bounds or labels for a `column`, or inputs to be `present`."""
 
     column: str | None = None
     """A feature, or a column of the cohort's table. A row that has no value for it fails the rule."""
@@ -86,13 +56,15 @@ class CohortSettings(Section):
     table: str
     """The table with one row an index event."""
     id: str
-    """Its column that identifies the event. Of several rows with one id, the last of the earliest day counts."""
+    """Its column that identifies the event. Of rows with one id, the last of the earliest day counts."""
     group: str | None = None
     """Its column of groups, such as pathways. Cut-offs, calibration and reports are per group."""
     include: tuple[Rule, ...] = ()
     """Rules that an event must pass, counted in this order."""
     keep: Names = ()
     """Other columns to carry along for reports. The model never sees them."""
+    matched: MatchedSettings | None = None
+    """Draw cases and matched controls. `table` is then a register: one row a patient, and no date."""
 
 
 class ColumnFeatures(Section):
@@ -126,15 +98,18 @@ class NearestFeatures(Section):
 
 def _feature_kind(entry: Any) -> str | None:
     keys = entry if isinstance(entry, dict) else getattr(type(entry), "model_fields", ())
-    return next((f"<{kind}>" for kind in ("columns", "nearest") if kind in keys), None)
+    tags = {"columns": "<columns>", "nearest": "<nearest>", **dict.fromkeys(EVENT_KINDS, "<events>")}
+    return next((tag for key, tag in tags.items() if key in keys), None)
 
 
 FeatureSource = Annotated[
-    Annotated[ColumnFeatures, Tag("<columns>")] | Annotated[NearestFeatures, Tag("<nearest>")],
+    Annotated[ColumnFeatures, Tag("<columns>")]
+    | Annotated[NearestFeatures, Tag("<nearest>")]
+    | Annotated[EventFeature, Tag("<events>")],
     Discriminator(
         _feature_kind,
         custom_error_type="feature_kind",
-        custom_error_message="each entry needs one of `columns` or `nearest`",
+        custom_error_message=f"each entry needs one of: columns, nearest, {', '.join(EVENT_KINDS)}",
     ),
 ]
 
@@ -142,6 +117,8 @@ FeatureSource = Annotated[
 class OutcomeDefinition(Section):
     """A coded event in a window, or a yes-or-no column of the cohort's table."""
 
+    description: str | None = None
+    """The outcome in words, to show beside the risks."""
     table: str | None = None
     """The table of diagnoses."""
     codes: Codes = ("cancer",)
@@ -154,6 +131,11 @@ class OutcomeDefinition(Section):
     """The column that holds the outcome. A blank is unknown."""
     positive: Names | None = None
     """The column's labels for a case, if they are not 1, yes or true. Any other label is then a non-case."""
+
+    def __str__(self) -> str:
+        within = f" within {self.days[1]} days" if self.days and self.days[1] > 0 else ""
+        but = f" except {', '.join(self.exclude)}" if self.exclude else ""
+        return self.description or self.column or f"{', '.join(self.codes)}{but}{within}"
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

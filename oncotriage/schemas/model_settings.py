@@ -4,25 +4,26 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
 
+from oncotriage.schemas.derivation_settings import ModelChoice
 from oncotriage.schemas.section import Label, Section
 
 LearnerName = Literal["logistic", "lightgbm", "xgboost"]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
-class ModelSettings(Section):
-    """How the model is fitted."""
+class ModelSettings(ModelChoice):
+    """How the model is fitted: by the learners, unless `published`, `equation` or `network` is given."""
 
     recipe: Literal["default", "savage"] = "default"
     """`savage` follows Savage et al. 2022: the better of two plain boosters, with a tuned class weight."""
     learners: tuple[LearnerName, ...] | None = Field(None, min_length=1)
     """The learners to try. Default: all three, or the two boosters under `savage`."""
     combine: Literal["blend", "best"] | None = None
-    """Blend the learners or take the best, on cross-validated log loss. Default: `blend`; `best` under `savage`."""
+    """Blend the learners or take the best, by cross-validation. Default: `blend`; `best` under `savage`."""
     class_weight: Literal["tune"] | PositiveFloat | None = None
     """The boosters' weight for each cancer, or `tune`. Default: 1; `tune` under `savage`."""
     separate: tuple[Label, ...] = ()
-    """Groups that get a model of their own, fitted on their rows alone. The others share one fitted on the rest."""
+    """Groups that get a model fitted on their own rows alone. The others share one fitted on the rest."""
     trials: int = Field(8, ge=1, le=10_000)
     """Optuna trials for each booster."""
     folds: int = Field(5, ge=2, le=20)
@@ -53,6 +54,8 @@ class BandSettings(Section):
 
     rule_out: float = Field(0.2, ge=0, lt=1)
     """The share of non-cancers to rule out. 0 rules out nobody."""
+    rule_out_by_group: dict[Label, Annotated[float, Field(ge=0, lt=1)]] = Field(default_factory=dict)
+    """Another share for some groups."""
     fast_track: Share = 0.9
     """The share of cancers to fast-track."""
     npv_goal: Share = 0.99

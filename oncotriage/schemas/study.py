@@ -12,6 +12,8 @@ from oncotriage.schemas.cohort_settings import (
     Outcome,
     Split,
 )
+from oncotriage.schemas.derivation_settings import Comparator
+from oncotriage.schemas.event_features import EventFeature
 from oncotriage.schemas.labels import fold
 from oncotriage.schemas.model_settings import BandSettings, ModelSettings
 from oncotriage.schemas.monitor_settings import MonitorSettings
@@ -35,6 +37,8 @@ class Study(Section):
     outcome: Outcome
     split: Split
     model: ModelSettings = Field(default_factory=ModelSettings)
+    comparators: tuple[Comparator, ...] = ()
+    """Published models, equations or networks to report beside the model."""
     bands: BandSettings = Field(default_factory=BandSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
     monitor: MonitorSettings = Field(default_factory=MonitorSettings)
@@ -53,6 +57,10 @@ class Study(Section):
         return [source for source in self.features if isinstance(source, NearestFeatures)]
 
     @property
+    def event_features(self) -> list[EventFeature]:
+        return [source for source in self.features if isinstance(source, EventFeature)]
+
+    @property
     def rule_columns(self) -> list[str]:
         return list(dict.fromkeys(name for rule in self.cohort.include for name in rule.columns))
 
@@ -68,6 +76,8 @@ class Study(Section):
             *getattr(self.report, "columns", ()),
             *getattr(self.monitor, "columns", ()),
         ]
+        if self.cohort.matched:
+            wanted += [*self.cohort.matched.columns, self.cohort_table.born or ""]
         return list(dict.fromkeys(wanted))
 
     @property
@@ -77,15 +87,47 @@ class Study(Section):
 
     @model_validator(mode="after")
     def _tables_serve_their_uses(self) -> Self:
-        self._need(self.cohort.table, ["date"], "cohort", "table")
+        self._need(self.cohort.table, ["born" if self.cohort.matched else "date"], "cohort", "table")
         for number, source in enumerate(self.features):
             if isinstance(source, NearestFeatures):
                 self._need(source.nearest, ["date", "code", "value"], "features", number, "nearest")
+            elif isinstance(source, EventFeature):
+                roles = ["date", "code", *["value"] * bool(source.percent_fall)]
+                for table in source.tables:
+                    self._need(table, roles, "features", number, source.kind)
         for outcome in self.outcome.definitions:
             if outcome.table:
                 self._need(outcome.table, ["date", "code"], "outcome", "table")
         if self.model.separate and not self.cohort.group:
             raise SettingError("`separate` needs `cohort.group`", "model", "separate")
+        return self
+
+    @model_validator(mode="after")
+    def _models_suit_the_design(self) -> Self:
+        labels = [comparator.label for comparator in self.comparators]
+        if len(set(labels)) < len(labels):
+            raise SettingError("two are named alike: give each a `name`", "comparators")
+        if self.model.chosen and self.model.separate:
+            raise SettingError(f"`{self.model.chosen[0]}` is one model for all groups", "model", "separate")
+        if not self.cohort.matched:
+            if any(c.equation and c.equation.must_refer for c in [self.model, *self.comparators]):
+                raise SettingError(
+                    "`must_refer` is for the score of a matched study, not for a risk", "model"
+                )
+            return self
+        if self.cohort_table.date:
+            raise SettingError(
+                "a register has no `date`: cases take that of their diagnosis", "cohort", "table"
+            )
+        if self.outcome.days != (0, 0) or not self.outcome.table or self.outcome.develop:
+            raise SettingError("a matched study has one outcome, a `table` with `days: [0, 0]`", "outcome")
+        for key, choice in [("model", self.model), *(("comparators", other) for other in self.comparators)]:
+            if not (choice.equation or choice.published) or choice.update != "keep":
+                raise SettingError(
+                    "matched sets show no risk: use an `equation`, or a `published` model as it is", key
+                )
+            if choice.equation and choice.equation.penalty:
+                raise SettingError("a conditional equation takes no `penalty`", key)
         return self
 
     def _need(self, table: str, roles: list[str], *place: str | int) -> None:
@@ -101,7 +143,8 @@ class Study(Section):
         barred = {fold(name): "is kept for a column of oncotriage's own" for name in RESERVED_NAMES}
         barred |= {fold(name): "is the outcome" for name in self.outcome_columns}
         barred |= {fold(name): "identifies a patient" for name in (self.cohort.id, self.cohort_table.patient)}
-        for name in self.column_features:
+        for name in [*self.column_features, *(feature.name for feature in self.event_features)]:
             if fold(name) in barred:
                 raise SettingError(f"{name!r} cannot be a feature: it {barred[fold(name)]}", "features")
+            barred[fold(name)] = "names another feature too"
         return self

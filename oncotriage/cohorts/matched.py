@@ -1,0 +1,138 @@
+"""A matched case-control study's index events, from a register of patients and their diagnoses."""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from oncotriage.cohorts.cleaning import ages
+from oncotriage.cohorts.sampling import Days, Register, draw_controls
+from oncotriage.cohorts.sql import identifier
+from oncotriage.cohorts.tables import Tables
+from oncotriage.errors import UserError
+from oncotriage.schemas.codes import matching_cells
+from oncotriage.schemas.dates import read_dates
+from oncotriage.schemas.labels import fold
+from oncotriage.schemas.matched_settings import MatchedSettings
+from oncotriage.stats.arrays import Flags
+
+SET = "matched_set"  # the column of the cohort's events that names each one's set
+_FAILURES = ("nothing to match on", "too short a record", "no matching control")
+
+
+def matched_events(tables: Tables, settings: MatchedSettings, as_of: date) -> str:
+    """SQL for the cases and their controls, shaped like the rows of a dated cohort table."""
+    study = tables.study
+    people = tables.current(study.cohort.table, as_of)
+    rows = _people(tables, settings, people, as_of)
+    register = _register(tables, settings, rows)
+    first_day = np.datetime64(study.split.develop[0])
+    cases = np.flatnonzero(register.diagnosed >= first_day)
+    cases = cases[np.argsort(register.diagnosed[cases], kind="stable")]
+    matchable = (register.stratum[cases] >= 0) & ~np.isnat(register.born[cases])
+    recorded = register.has_records(cases, register.diagnosed[cases], settings.record_days)
+    drawn = cases[matchable & recorded]
+    controls = draw_controls(register, drawn, settings)
+    case_of = np.concatenate([cases, drawn.repeat([len(own) for own in controls])])
+    member = np.concatenate([cases, *controls])
+    failure = np.full(len(member), -1)
+    failure[: len(cases)] = np.select(
+        [~matchable, ~recorded, ~np.isin(cases, case_of[len(cases) :])], [0, 1, 2], -1
+    )
+
+    days, born = register.diagnosed[case_of], pd.Categorical(rows["born"].to_numpy()[member])
+    events = {
+        "id": rows["id"].array[member],
+        "index_day": days,
+        "case_id": rows["id"].array[case_of],
+        "failure": failure,
+        "age": pd.to_numeric(
+            np.asarray(ages(born, days, study.cohort_table, study.cohort.table)), errors="coerce"
+        ),
+    }
+    tables.connection.register("matched", pa.table(events))
+    replaced = ["m.id || '@' || index_day as id", "index_day as day"]
+    for name in tables.layout.measured:
+        if fold(name) == "age":
+            replaced += [
+                f"m.age as {identifier(f'value:{name}')}",
+                f"0::tinyint as {identifier(f'note:{name}')}",
+            ]
+    return f"""(
+        select p.* replace ({", ".join(replaced)}), case_id as {SET}, failure, case_id = m.id as is_case
+        from {people} p join matched m using (id))"""
+
+
+def _people(tables: Tables, settings: MatchedSettings, people: str, as_of: date) -> pd.DataFrame:
+    """The register with each patient's first diagnosis, in an order that the seed decides."""
+    study = tables.study
+    assert study.outcome.table and study.cohort_table.born
+    held = {fold(name): name for name in tables.layout.measured}
+
+    def column(name: str) -> str:
+        label, value = (identifier(f"{part}:{held[fold(name)]}") for part in ("label", "value"))
+        return (
+            label
+            if tables.kinds(study.cohort.table)[held[fold(name)]].type == "category"
+            else f"{value}::varchar"
+        )
+
+    dates = {
+        "born": study.cohort_table.born,
+        "records_from": settings.records_from,
+        "records_to": settings.records_to,
+    }
+    texts = [
+        f"{identifier(f'label:{held[fold(name)]}') if name else 'null::varchar'} as {role}"
+        for role, name in dates.items()
+    ]
+    stratum = " || chr(31) || ".join(["''", *map(column, settings.on)])
+    diagnoses = tables.current(study.outcome.table, as_of)
+    codes = [code for (code,) in tables.query(f"select distinct code from {diagnoses}")]
+    rows = tables.frame(
+        f"""select id, patient, {stratum} as stratum, {", ".join(texts)}, diagnosed
+        from {people} left join (
+            select patient, min(day) as diagnosed from {diagnoses}
+            where code in (select unnest($codes::varchar[])) group by patient) using (patient)
+        order by md5($seed || ':' || patient)""",
+        codes=matching_cells(codes, study.outcome.codes, study.outcome.exclude),
+        seed=str(study.seed),
+    )
+    if repeats := int(rows["patient"].duplicated().sum()):
+        raise UserError(
+            f"A register has one row a patient, but {repeats:,} rows of {study.cohort.table!r} repeat one."
+        )
+    return rows
+
+
+def _register(tables: Tables, settings: MatchedSettings, rows: pd.DataFrame) -> Register:
+    table = tables.study.cohort_table
+
+    def days(role: str, name: str | None) -> tuple[Days, Flags]:
+        found = read_dates(
+            pd.Categorical(rows[role]), table.dates, f"{tables.study.cohort.table}, column {name}"
+        )
+        return found.moment.astype("datetime64[D]"), np.asarray(found.problem == "not a date")
+
+    (born, _), (start, _) = days("born", table.born), days("records_from", settings.records_from)
+    end, unreadable = days("records_to", settings.records_to)
+    start[unreadable] = np.datetime64("NaT")  # records of unknown extent count as none
+    century_late = (born > start) & ~rows["born"].str.contains(r"\d{4}").to_numpy(bool)
+    born[century_late] -= np.timedelta64(36_525, "D")
+    return Register(
+        pd.factorize(rows["stratum"])[0], born, start, end, rows["diagnosed"].to_numpy("datetime64[D]")
+    )
+
+
+def set_failures(events: pd.DataFrame, failed_rules: list[Flags]) -> list[tuple[str, Flags]]:
+    """Who is left out by the matching. A set stands or falls together: it needs its case and a control."""
+    failure, is_case = events["failure"].to_numpy(), events["is_case"].to_numpy(bool)
+    sets, names = pd.factorize(events[SET])
+    stays = ~np.any([failure >= 0, *failed_rules], axis=0)
+    cases, controls = (np.bincount(sets, stays & own, len(names))[sets] for own in (is_case, ~is_case))
+    return [
+        *((f"a case with {reason}", failure == number) for number, reason in enumerate(_FAILURES)),
+        ("a control whose case is left out", cases == 0),
+        ("a case whose controls are all left out", controls == 0),
+    ]

@@ -1,0 +1,1 @@
+"""Published equations, scores and rules: one data file each."""

@@ -1,0 +1,108 @@
+"""Finding a model's inputs among the data's, in the model's own units, and who cannot be scored."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from oncotriage.errors import UserError
+from oncotriage.schemas.catalogue import find_analyte
+from oncotriage.schemas.labels import SEX_COLUMNS, categorical, fold, relabelled
+from oncotriage.schemas.measurements import Column, Measurements
+from oncotriage.schemas.model_file import ModelInput
+from oncotriage.schemas.terms import Condition
+from oncotriage.schemas.values import FIRST_FAULT, FIRST_MISSING, Note, parse_value
+from oncotriage.stats.arrays import Flags, Floats
+
+_FINDING_WORDS = {
+    **dict.fromkeys(["yes", "y", "true", "t", "present", "positive"], "1"),
+    **dict.fromkeys(["no", "n", "false", "f", "absent", "negative"], "0"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ModelRows:
+    inputs: dict[str, Column]
+    refusals: list[tuple[str, Flags]]  # each reason not to score, with its rows
+
+    @property
+    def reasons(self) -> pd.Categorical:
+        """Each row's first reason; missing where it can be scored."""
+        texts, rows = zip(*self.refusals, strict=True)
+        return categorical(texts, np.select(rows, range(len(texts)), -1))
+
+    @property
+    def usable(self) -> Flags:
+        return np.asarray(~np.any([rows for _, rows in self.refusals], axis=0))
+
+
+def find_input(name: str, held: Iterable[str]) -> str | None:
+    """What `name` is called among `held`: the same in any case or spacing, or its analyte's other name."""
+    names = list(held)
+    analyte = find_analyte(name)
+    same = [other for other in names if fold(other) == fold(name)] or [
+        other
+        for other in names
+        if (analyte and find_analyte(other) is analyte) or {fold(name), fold(other)} <= SEX_COLUMNS
+    ]
+    if len(same) > 1:
+        raise UserError(
+            f"Both {same[0]!r} and {same[1]!r} could be the input {name!r}. Name one of them {name!r}."
+        )
+    return same[0] if same else None
+
+
+def read_inputs(
+    declared: Mapping[str, ModelInput], limits: Mapping[str, Condition], measured: Measurements
+) -> ModelRows:
+    held = {name: find_input(name, measured.values) for name in declared}
+    if absent := [name for name, column in held.items() if column is None]:
+        raise UserError(
+            f"The model needs {', '.join(absent)}, which the data lack. Add a feature of each name."
+        )
+    inputs: dict[str, Column] = {}
+    refusals: list[tuple[str, Flags]] = []
+    for name, wanted in declared.items():
+        column = measured.values[held[name] or ""]
+        notes = measured.faults.get(held[name] or "", np.zeros(len(column), np.int8))
+        refusals += [(f"{name}: {Note(note).text}", notes == note) for note in np.unique(notes[notes > 0])]
+        inputs[name], faults = (
+            _labels(name, wanted, column) if wanted.levels else _numbers(name, wanted, column)
+        )
+        refusals += [(f"{name}: {fault}", rows) for fault, rows in faults.items()]
+        if not wanted.optional:
+            refusals.append((f"{name}: missing", np.asarray(pd.isna(inputs[name]))))
+    for name, limit in limits.items():
+        refusals.append((f"outside the model's population: needs {name} {limit}", ~limit.holds(inputs[name])))
+    return ModelRows(inputs, refusals)
+
+
+def _labels(name: str, wanted: ModelInput, column: Column) -> tuple[Column, dict[str, Flags]]:
+    if not isinstance(column, pd.Categorical):
+        if fold(name) in SEX_COLUMNS and not np.isnan(column).all():
+            raise UserError(f"{name} is coded 0 and 1, which does not say who is male. Write it as F and M.")
+        codes, distinct = pd.factorize(column)
+        column = categorical([f"{value:g}" for value in distinct], codes)
+    levels = {fold(level): level for level in wanted.levels}
+    known = relabelled(column, lambda label: levels.get(fold(label)))
+    return known, {f"not one of {', '.join(wanted.levels)}": np.asarray(known.isna() & ~column.isna())}
+
+
+def _numbers(name: str, wanted: ModelInput, column: Column) -> tuple[Floats, dict[str, Flags]]:
+    faults = {}
+    if isinstance(column, pd.Categorical):
+        words = _FINDING_WORDS if wanted.finding else {}
+        parsed = [parse_value(words.get(label, label)) for label in column.categories]
+        unreadable = [value.note >= FIRST_FAULT or bool(value.unit) for value in parsed]
+        problem = "neither yes, no nor a count" if wanted.finding else Note.NOT_A_NUMBER.text
+        faults[problem] = np.array([*unreadable, False])[column.codes]
+        column = np.array([*(v.number if v.note < FIRST_MISSING else np.nan for v in parsed), np.nan])[
+            column.codes
+        ]
+    analyte = None if wanted.finding else find_analyte(name)
+    if analyte and (factor := analyte.factor(wanted.unit or analyte.unit)) != 1:
+        column = (column / (factor or np.nan)).round(10)
+    low, high = wanted.possible or (0 if wanted.finding else -np.inf, np.inf)
+    faults[Note.IMPOSSIBLE.text] = (column < low) | (column > high) | (wanted.finding & (column % 1 > 0))
+    return column, faults
