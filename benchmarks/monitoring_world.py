@@ -135,8 +135,7 @@ class Hospital:
 
     def new_state(self):
         state = State("first", START, START - 1)
-        days, rows = np.unique(self.day[self.day < START], return_counts=True)
-        learn_feed(state, self.feeds[0], days, rows, START - 1)
+        learn_feed(state, self.feeds[0], START - 1)
         return state
 
     def run(self, state=None, until=None, stop=None, **settings):

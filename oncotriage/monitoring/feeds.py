@@ -21,6 +21,7 @@ class Results:
     label: str = ""
     conversions: dict[str, float] = field(default_factory=dict)  # each known unit's factor to the standard
     assay: bool = True  # false for age, categories and the like, whose level may move with the case mix
+    lag: int = 0  # the days that a result may take from sampling to arrival
 
     def between(self, first: int, last: int) -> "Results":
         return self.take(slice(*np.searchsorted(self.day, [first, last + 1])))

@@ -50,7 +50,7 @@ class Restrictions:
                 name,
                 i.kind,
                 i.number,
-                i.onset,
+                i.onset - state.lags.get(name, 0),
                 NEVER if i.until is None else i.until,
                 state.expected_in.get(name, ()),
             )

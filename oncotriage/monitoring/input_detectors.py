@@ -49,7 +49,7 @@ class InputDetectors:
             self.total -= daily(allowed_on, start, end, level.allowance(feed, results))
             self.weight = 1 / (1 + level.day_noise**2 * self.count)
             self.slack = TOLERANCE + level.error
-            if results.assay:
+            if results.assay and len(level.knots) > 2:  # a yes or no has no assay to shift
                 self.evidence["gross"] = self._moved((GROSS_SHIFT,))
                 self.evidence["shift"] = self._moved(SHIFTS)
         for test, odd in self.odd.items():

@@ -9,8 +9,8 @@ from oncotriage.monitoring.days import Days, look_back, spoken
 from oncotriage.monitoring.feeds import Feed, daily
 from oncotriage.monitoring.incidents import INPUT_KINDS, Incident, Kind
 from oncotriage.monitoring.input_detectors import Alarm, InputDetectors
-from oncotriage.monitoring.reference import REFERENCE_DAYS, Cadence, Usual
-from oncotriage.monitoring.state import State
+from oncotriage.monitoring.reference import Cadence, Usual
+from oncotriage.monitoring.state import Readings, State
 from oncotriage.schemas.monitor_settings import MonitorSettings
 from oncotriage.stats.arrays import Floats
 
@@ -42,9 +42,9 @@ class InputWatch:
         self._scans: dict[str, _Scan] = {}
         self._arrivals = {feed.name: self._days_with_rows(feed) for feed in feeds}
 
-    def look(self, night: int) -> dict[str, dict[str, float]]:
+    def look(self, night: int) -> Readings:
         """Update the incidents, and return each detector's reading as a share of its limit."""
-        readings: dict[str, dict[str, float]] = {kind: {} for kind in INPUT_KINDS}
+        readings: Readings = {kind: {} for kind in INPUT_KINDS}
         for feed in self.feeds:
             self._check_arrival(feed, night)
             for name in feed.inputs:
@@ -181,14 +181,16 @@ class InputWatch:
             accept(state, incident, night, f"the change has lasted {self.settings.lasting_days} days")
 
 
-def learn_feed(state: State, feed: Feed, days: Days, rows: Floats, last: int) -> None:
-    """Take a feed's references from its rows up to `last`. `days` and `rows` are its whole calendar."""
-    if cadence := Cadence.learn(days, rows, feed.gives_outcomes):
+def learn_feed(state: State, feed: Feed, last: int) -> None:
+    """Take a feed's references from its rows up to `last`."""
+    days, rows = np.unique(feed.day[feed.day <= last], return_counts=True)
+    if cadence := Cadence.learn(days, rows.astype(float), feed.gives_outcomes):
         state.cadence[feed.name] = cadence
         state.last_rows[feed.name] = int(days[rows >= cadence.fewest_rows][-1])
     state.assays_of[feed.name] = tuple(name for name, results in feed.inputs.items() if results.assay)
-    for name in feed.inputs:
-        if usual := Usual.learn(feed, name, last - REFERENCE_DAYS, last):
+    for name, results in feed.inputs.items():
+        state.lags[name] = results.lag
+        if usual := Usual.learn(feed, name, int(days[0]) if len(days) else last, last):
             state.usual[name] = usual
 
 

@@ -9,7 +9,7 @@ from oncotriage.monitoring.incidents import OUTCOME_KINDS, POOLED, Alert, Incide
 from oncotriage.monitoring.outcome_detectors import Detector, detector, placements, subjects_of
 from oncotriage.monitoring.outcomes import Baseline, ModelFacts, Referrals
 from oncotriage.monitoring.recalibration import quick_correction, unsafe_rule_outs
-from oncotriage.monitoring.state import State
+from oncotriage.monitoring.state import Readings, State
 from oncotriage.schemas.monitor_settings import MonitorSettings
 
 FADED = 20  # an incident closes when its statistic falls this far below the limit
@@ -33,9 +33,9 @@ class OutcomeWatch:
 
     def look(
         self, night: int, matured_to: int, champion: ModelFacts, referrals: Referrals, baseline: Baseline
-    ) -> dict[str, dict[str, float]]:
+    ) -> Readings:
         """Update the incidents, and return each detector's reading as a share of its limit, in logs."""
-        readings: dict[str, dict[str, float]] = {}
+        readings: Readings = {}
         limit = float(np.log(self.settings.outcome_limit))
         for kind, test in self._detectors(matured_to, champion, referrals, baseline).items():
             statistics = test.statistic(matured_to)

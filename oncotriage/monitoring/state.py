@@ -7,6 +7,7 @@ from oncotriage.monitoring.incidents import Alert, Incident, Kind
 from oncotriage.monitoring.outcomes import Baseline
 from oncotriage.monitoring.reference import Cadence, Usual
 
+Readings = dict[str, dict[str, float]]  # by kind and subject: a statistic as a share of its limit
 Update = Literal["recalibration", "retraining"]
 
 
@@ -40,6 +41,7 @@ class State:
     usual: dict[str, Usual] = field(default_factory=dict)
     assays_of: dict[str, tuple[str, ...]] = field(default_factory=dict)  # each feed's laboratory inputs
     expected_in: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the groups that usually have each
+    lags: dict[str, int] = field(default_factory=dict)  # from sampling to arrival
     learning: dict[str, int] = field(default_factory=dict)  # inputs whose reference is taken from that day on
     baseline: Baseline | None = None
     baseline_since: int | None = None  # set where a fall in discrimination was accepted

@@ -11,7 +11,7 @@ def change_champion(state: State, old: ModelFacts, new: ModelFacts, day: int, ro
     """Trials end with the champion that they were against. A rollback lifts no suspension."""
     same_scorer = old.scorer == new.scorer
     state.champion, state.challenger, state.rolled_back = new.id, None, rollback
-    state.judged.setdefault(old.id, "a former champion")
+    state.judged.setdefault(old.id, "")  # a former champion is no challenger
     # A retrained winner has beaten every recalibration of the champion, so it keeps its place.
     kept = state.waiting.get("retraining") if same_scorer else None
     state.waiting = {"retraining": kept} if kept else {}

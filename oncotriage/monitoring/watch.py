@@ -12,11 +12,9 @@ from oncotriage.monitoring.outcome_watch import OutcomeWatch
 from oncotriage.monitoring.outcomes import Baseline, ModelFacts, Referrals
 from oncotriage.monitoring.policy import Decision, broken_feed, judge, plan
 from oncotriage.monitoring.recalibration import Recalibration, smallest_recalibration
-from oncotriage.monitoring.state import Challenger, Promotion, State
+from oncotriage.monitoring.state import Challenger, Promotion, Readings, State
 from oncotriage.monitoring.succession import change_champion
 from oncotriage.schemas.monitor_settings import MonitorSettings
-
-Readings = dict[str, dict[str, float]]
 
 
 class CannotRetrain(Exception):

@@ -15,11 +15,17 @@ class MonitorSettings(Section):
     late_after_days: dict[str, PositiveInt] = Field(default_factory=dict)
     """For each table, the days without rows that are still normal. By default, learnt from its history."""
 
+    turnaround_days: dict[str, PositiveInt] = Field(default_factory=dict)
+    """For tests that are reported days after sampling, in a table that has no `available` column."""
+
     case_mix: tuple[str, ...] = ("age", "sex")
     """Features that describe who is referred. Assay shifts are judged net of these and of the group."""
 
     shift_limit: float = Field(default=11.0, gt=0)
     """The limit of the assay-shift test. Raise it if a backtest shows shifts that nobody can explain."""
+
+    drift_report: bool = True
+    """Whether each night draws Evidently's drift report, which takes seconds. No alarm rests on it."""
 
     lasting_days: PositiveInt = 90
     """An input that is still changed after this many days has changed for good."""

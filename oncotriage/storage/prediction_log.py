@@ -1,0 +1,50 @@
+"""The append-only logs of predictions and outcomes. A later row for a referral supersedes an earlier one."""
+
+import sqlite3
+from datetime import date
+
+import pandas as pd
+
+PREDICTION_COLUMNS = ["referral", "date", "group", "model", "scorer", "raw", "risk", "band", "reason"]
+OUTCOME_COLUMNS = ["referral", "date", "outcome"]
+
+
+def log_predictions(connection: sqlite3.Connection, rows: pd.DataFrame, logged: date, source: str) -> None:
+    """Append `PREDICTION_COLUMNS`, inside a transaction. `source` is "nightly", or what served them."""
+    _append(connection, "predictions", rows[PREDICTION_COLUMNS].assign(source=source), logged)
+
+
+def log_outcomes(connection: sqlite3.Connection, rows: pd.DataFrame, logged: date) -> None:
+    """Append `OUTCOME_COLUMNS`. A missing outcome withdraws the one before."""
+    _append(connection, "outcomes", rows[OUTCOME_COLUMNS], logged)
+
+
+def latest_predictions(connection: sqlite3.Connection, since: date) -> pd.DataFrame:
+    """By referral. What a service really answered stands before what a night worked out."""
+    rows = _read(connection, "predictions", [*PREDICTION_COLUMNS, "source"], since)
+    rows = rows.astype({"raw": float, "risk": float})
+    served_last = rows.iloc[(rows["source"] != "nightly").argsort(kind="stable")]
+    return served_last.drop_duplicates("referral", keep="last").set_index("referral")
+
+
+def latest_outcomes(connection: sqlite3.Connection, since: date) -> pd.DataFrame:
+    rows = _read(connection, "outcomes", OUTCOME_COLUMNS, since).astype({"outcome": float})
+    return rows.drop_duplicates("referral", keep="last").set_index("referral")
+
+
+def _append(connection: sqlite3.Connection, table: str, rows: pd.DataFrame, logged: date) -> None:
+    days = rows["date"].to_numpy("datetime64[D]").astype(str)
+    rows = rows.assign(date=days, logged=logged.isoformat()).astype(object)
+    names = ", ".join(f'"{name}"' for name in rows.columns)
+    connection.executemany(
+        f"insert into {table} ({names}) values ({', '.join('?' * len(rows.columns))})",
+        rows.where(rows.notna(), None).to_numpy().tolist(),
+    )
+
+
+def _read(connection: sqlite3.Connection, table: str, columns: list[str], since: date) -> pd.DataFrame:
+    names = ", ".join(f'"{name}"' for name in ["serial", *columns])
+    sql = f"select {names} from {table} where date >= ? and referral is not null"
+    rows = pd.DataFrame(connection.execute(sql, [since.isoformat()]).fetchall(), columns=["serial", *columns])
+    rows = rows.sort_values("serial").astype({"referral": "str"})
+    return rows.assign(date=pd.to_datetime(rows["date"], format="%Y-%m-%d"))[columns]

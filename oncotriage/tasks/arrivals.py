@@ -1,0 +1,148 @@
+"""Reading each table as a feed: what arrived on each day, as it was written."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from oncotriage.cohorts.cleaning import WITHDRAWN
+from oncotriage.cohorts.cohort import Cohort
+from oncotriage.cohorts.sql import literal
+from oncotriage.cohorts.tables import Tables
+from oncotriage.monitoring.days import NEVER, date_of, days_of
+from oncotriage.monitoring.feeds import Feed, Results
+from oncotriage.schemas.catalogue import find_analyte, unit_key
+from oncotriage.schemas.labels import fold
+from oncotriage.schemas.study import Study
+from oncotriage.schemas.values import Note
+from oncotriage.stats.arrays import Floats
+
+MOST_LEVELS = 30  # of a category that describes the case mix
+
+
+def read_feeds(tables: Tables, cohort: Cohort, first: int, last: int) -> list[Feed]:
+    """Every dated table's arrivals from `first` to `last`. The cohort lends only its case mix."""
+    study = tables.study
+    events = {
+        "position": np.arange(len(cohort)),
+        "patient": cohort.events["patient"],
+        "referred": days_of(cohort.events["date"]),
+    }
+    tables.connection.register("referrals", pa.table(events))
+    case_mix = _case_mix(study, cohort)
+    return [
+        _feed(tables, name, cohort, case_mix, first, last)
+        for name, table in study.tables.items()
+        if table.date
+    ]
+
+
+def _case_mix(study: Study, cohort: Cohort) -> dict[str, Floats]:
+    columns = {"group": cohort.groups} | {
+        fold(name): cohort.measured.values[held]
+        for name in study.monitor.case_mix
+        if (held := cohort.measured.find(name))
+    }
+    terms: dict[str, Floats] = {}
+    for name, column in columns.items():
+        if not isinstance(column, pd.Categorical):
+            terms |= {name: column, f"{name} squared": column**2}
+        elif len(column.categories) <= MOST_LEVELS:
+            terms |= {f"{name}={level}": np.asarray(column == level, float) for level in column.categories}
+    return terms
+
+
+def _inputs_of(study: Study, table: str, cohort: Cohort) -> tuple[dict[str, str], tuple[int, int]]:
+    """A table's features, with their codes in it, and the days around a referral that they span."""
+    if table == study.cohort.table:
+        return {name: name for name in study.column_features}, (0, 0)
+    sources = [source for source in study.nearest_features if source.nearest == table]
+    codes = {
+        name: name.removesuffix(source.suffix)
+        for source in sorted(sources, key=lambda source: len(source.suffix))
+        for name in cohort.sampled
+        if name.endswith(source.suffix)
+    }
+    days = [day for source in sources for day in source.days] or [0]
+    return codes, (min(days), max(days))
+
+
+def _feed(
+    tables: Tables, table: str, cohort: Cohort, case_mix: Mapping[str, Floats], first: int, last: int
+) -> Feed:
+    study = tables.study
+    codes, window = _inputs_of(study, table, cohort)
+    arrived = f"known::date between {literal(date_of(first))}::date and {literal(date_of(last))}::date"
+    tables.connection.execute(f"""
+        create or replace temp table samples as
+        select *, row_number() over (order by arrived, patient, day) - 1 as sample from (
+            select patient, day, min(known::date) - date '1970-01-01' as arrived from {tables.raw(table)}
+            where {arrived} and patient is not null and day is not null group by all)""")
+    samples = tables.arrow(f"""
+        select any_value(arrived) as arrived, coalesce(min(referred), {NEVER}) as referred,
+            coalesce(arg_min(position, position), -1) as position
+        from samples s left join referrals r on r.patient = s.patient
+            and s.day - date '1970-01-01' - r.referred between {window[0]} and {window[1]}
+        group by sample order by sample""")
+    day, referred, position = (samples[name].to_numpy().astype(np.int64) for name in samples.column_names)
+    gives_outcomes = table != study.cohort.table and any(o.table == table for o in study.outcome.definitions)
+    if not codes:
+        return Feed(table, day, referred, gives_outcomes=gives_outcomes)
+    # The last word on each test of each sample, whether or not cleaning could use it.
+    cells = tables.arrow(
+        f"""
+        select list_position($codes, code)::int - 1 as test, sample,
+            known::date - date '1970-01-01' as arrived,
+            known::date - day as lag, written, value, unit
+        from (
+            select patient, day, code, unnest(arg_max(
+                {{known: known, written: written, value: value, unit: unit::varchar, note: note,
+                  labelled: label is not null, withdrawn: problem is not distinct from {literal(WITHDRAWN)}}},
+                (known, file, row)))
+            from {tables.cells(table)} where {arrived} and code in (select unnest($codes)) group by all)
+        join samples using (patient, day)
+        where not withdrawn and note <> {Note.ZERO:d}
+            and (isfinite(written) or (labelled and code in (select unnest($categories::varchar[]))))
+        order by test, arrived, sample""",
+        codes=(distinct := sorted(set(codes.values()))),
+        categories=[code for name, code in codes.items() if cohort.kinds[name].type == "category"],
+    )
+    bounds = np.searchsorted(cells["test"].to_numpy(), np.arange(len(distinct) + 1))
+    inputs = {}
+    for name, code in codes.items():
+        test = distinct.index(code)
+        is_category = cohort.kinds[name].type == "category"
+        results = _results(study, name, code, cells[bounds[test] : bounds[test + 1]], is_category).between(
+            first, last
+        )
+        known_here = code in tables.kinds(table) or len(study.nearest_features) == 1
+        if table == study.cohort.table or len(results.day) or known_here:
+            inputs[name] = results
+    mix = {name: np.append(column, np.nan)[position] for name, column in case_mix.items()}
+    return Feed(table, day, referred, mix, inputs, gives_outcomes)
+
+
+def _results(study: Study, name: str, code: str, cells: pa.Table, is_category: bool) -> Results:
+    analyte = find_analyte(code)
+    conversions = {analyte.unit: 1.0, **analyte.factors} if analyte else {}
+    spelling = {unit_key(unit): unit for unit in conversions}
+    stated = cells["unit"].combine_chunks().dictionary_encode()
+    units = tuple(spelling.get(key, key) for key in stated.dictionary.to_pylist())
+    unit = stated.indices.fill_null(-1).to_numpy().astype(np.int64)
+    written, cleaned = (cells[column].to_numpy().astype(float) for column in ("written", "value"))
+    value = written * np.array([*(conversions.get(name, 1.0) for name in units), 1.0])[unit]
+    turnaround = {fold(test): days for test, days in study.monitor.turnaround_days.items()}.get(fold(name), 0)
+    lag = int(np.quantile(cells["lag"].to_numpy(), 0.99)) if len(cells) else 0
+    return Results(
+        day=cells["arrived"].to_numpy().astype(np.int64) + turnaround,
+        sample=cells["sample"].to_numpy(),
+        value=np.zeros(len(cells)) if is_category else value,
+        cleaned=cleaned,
+        unit=unit,
+        units=units,
+        label=analyte.name if analyte else name,
+        conversions=conversions,
+        assay=not is_category and fold(name) not in map(fold, study.monitor.case_mix),
+        lag=max(lag, 0) + turnaround,
+    )
