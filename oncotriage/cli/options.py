@@ -13,3 +13,10 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the result
 as_of = click.option(
     "--as-of", metavar="YYYY-MM-DD", help="Use only what was known by then (default: today)."
 )
+out = click.option(
+    "--out", type=PATH, required=True, metavar="FILE", help="The .csv, .csv.gz or .parquet to write."
+)
+scale = click.option(
+    "--scale", type=float, default=1.0, help="A simulated example's size, as a share of the full one."
+)
+seed = click.option("--seed", type=click.IntRange(0), default=0, help="A simulated example's random seed.")

@@ -24,15 +24,19 @@ from oncotriage.schemas.tables import failures, table_schema
 from oncotriage.schemas.values import FIRST_FAULT, FIRST_MISSING, Note, find_decimal_mark
 
 ONE_GROUP = "all"
+RAGGED = "the row has too few or too many fields"
 WITHDRAWN = "cancelled"
 PARTS = ("value", "note", "written", "unit", "label")
 _PRELIMINARY, _FINAL, _CORRECTED, _CANCELLED = range(4)
-_STATUSES = {
-    **dict.fromkeys(["p", "r", "s", "i", "preliminary", "provisional", "interim", "partial", "pending"], _PRELIMINARY),
-    **dict.fromkeys([*BLANKS, "f", "u", "final", "authorised", "authorized", "verified", "complete", "completed", "confirmed"], _FINAL),
-    **dict.fromkeys(["c", "a", "corrected", "correction", "amended", "revised", "updated"], _CORRECTED),
-    **dict.fromkeys(["x", "d", "w", "cancelled", "canceled", "deleted", "withdrawn", "void", "rejected", "entered in error", "entered-in-error"], _CANCELLED),
-}  # fmt: skip
+_STATUS_WORDS = {  # the letters are HL7's
+    _PRELIMINARY: "p|r|s|i|preliminary|provisional|interim|partial|pending",
+    _FINAL: "f|u|final|authorised|authorized|verified|complete|completed|confirmed",
+    _CORRECTED: "c|a|corrected|correction|amended|revised|updated",
+    _CANCELLED: "x|d|w|cancelled|canceled|deleted|withdrawn|void|rejected|entered in error|entered-in-error",
+}
+_STATUSES = dict.fromkeys(BLANKS, _FINAL) | {
+    word: rank for rank, words in _STATUS_WORDS.items() for word in words.split("|")
+}
 
 
 @dataclass(frozen=True)
@@ -80,13 +84,13 @@ def clean_rows(
     cells: Mapping[str, pd.Categorical], ragged: NDArray[np.bool_], layout: Layout, place: str
 ) -> dict[str, Any]:
     table, problems = layout.table, _Problems(len(ragged))
-    problems.add("the row has too few or too many fields", ragged)
+    problems.add(RAGGED, ragged)
     rows: dict[str, Any] = {"patient": patient_keys(cells[table.patient], table.id_length)}
     rows |= _dates(cells, layout, place, problems)
     rows |= _status(cells, layout, problems)
     if table.code:
         rows["code"] = relabelled(cells[table.code], lambda text: code_name(text, table))
-    numeric = [cells[name] for name in [table.value, *layout.measured] if name in cells]
+    numeric = [cells[name] for name in [table.value, *layout.measured] if name and name in cells]
     rules = ValueRules(table.decimal or find_decimal_mark(numeric, place), table.below_limit, table.units)
     if layout.event_id:
         rows["id"] = identifiers(cells[layout.event_id])

@@ -42,7 +42,7 @@ def link_nearest(
     rows = tables.rows(source.nearest)
     levels = []
     if categories:
-        sql = f"select distinct label from {rows} where code in (select unnest($codes)) and label is not null order by 1"
+        sql = f"select distinct label from {rows} where list_contains($codes, code) and label is not null order by 1"
         levels = [label for (label,) in tables.query(sql, codes=categories)]
     tests = {"code": pa.array(codes, pa.string()), "test": np.arange(len(codes), dtype=np.int32)}
     tables.connection.register("tests", pa.table(tests | {"is_category": np.isin(codes, categories)}))
@@ -55,7 +55,8 @@ def link_nearest(
         "early": f"offset_days <= 0 and {stood_on('index_day')}",
     }
     picks = ", ".join(
-        f"arg_min_null(reading, distance) filter ({stood}) as {view}_value, min(distance) filter ({stood}) as {view}_distance"
+        f"arg_min_null(reading, distance) filter ({stood}) as {view}_value, "
+        f"min(distance) filter ({stood}) as {view}_distance"
         for view, stood in views.items()
     )
     # `distance` sorts by fault, then days away, then earlier first; the fault and day are read back from it.
@@ -116,7 +117,8 @@ def _codes(tables: Tables, source: NearestFeatures, needed: Collection[str]) -> 
         return list(dict.fromkeys(filter(None, (code_name(code, table) for code in source.codes))))
     counts = tables.query(
         f"""select code, count(*) / sum(count(*)) over (partition by later), later
-        from (select code, day > $last as later from {tables.raw(source.nearest)} where code is not null and day is not null)
+        from (select code, day > $last as later from {tables.raw(source.nearest)})
+        where code is not null and later is not null
         group by code, later qualify later = min(later) over (partition by code)""",
         last=tables.study.split.develop[1],
     )

@@ -59,7 +59,7 @@ def yes_or_no(cells: pd.Categorical, outcome: OutcomeDefinition) -> NDArray[np.f
             f"The outcome column {outcome.column!r} has {strange:,} cells that are not 0 or 1, yes or no, or blank. "
             "If it is coded otherwise, such as 1 and 2, name the label of a case with `outcome: {positive: ...}`."
         )
-    return np.array([*(meaning.get(label, np.nan) for label in cells.categories), np.nan])[cells.codes]
+    return np.take([*(meaning.get(label, np.nan) for label in cells.categories), np.nan], cells.codes)
 
 
 def _coded(tables: Tables, outcome: OutcomeDefinition, events: int, as_of: date) -> NDArray[np.float64]:

@@ -89,7 +89,8 @@ class Tables:
         paths = ", ".join(literal(file.path.as_posix()) for file in self.files[table])
         recent = f"where date >= {literal(self.since)}::date or date is null" if self.since else ""
         return f"""(
-            select *, file_index::integer as file, (file_index::bigint << 36) + file_row_number as serial, date::date as day
+            select *, date::date as day, file_index::integer as file,
+                (file_index::bigint << 36) + file_row_number as serial
             from read_parquet([{paths}], hive_partitioning = false) {recent})"""
 
     def cells(self, table: str) -> str:
@@ -106,7 +107,7 @@ class Tables:
             + f" from {self.raw(table)}"
             for name in self.layout.measured
         ]
-        empty = f"select {keep}, '' as code, 0.0::double as value, 0::tinyint as note, 0.0::double as written, '' as unit, '' as label"
+        empty = f"select {keep}, '' code, 0e0 as value, 0::tinyint note, 0e0 written, '' unit, '' as label"
         return f"({' union all '.join(selects) or f'{empty} from {self.raw(table)} where false'})"
 
     def rows(self, table: str) -> str:

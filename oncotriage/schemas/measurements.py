@@ -50,10 +50,10 @@ class Measurements:
         return Measurements(self.values | other.values, faults | other.faults)
 
 
-def numbers(name: str, kind: Kind, readings: Readings) -> Measurements:
+def numbers(name: str, kind: Kind, readings: Readings, code: str | None = None) -> Measurements:
     """Readings as a numeric feature. Outside the catalogue no unit can be converted, so only one is accepted."""
     value, fault = readings.value, np.where(readings.note >= FIRST_FAULT, readings.note, 0).astype(np.int8)
-    if not find_analyte(name) and len(readings.unit.categories):
+    if not find_analyte(code or name) and len(readings.unit.categories):
         foreign = np.append(readings.unit.categories != unit_key(kind.unit or ""), False)[readings.unit.codes]
         fault[foreign & ~np.isnan(value)] = Note.WRONG_UNIT
         value = np.where(foreign, np.nan, value)
@@ -65,20 +65,17 @@ def labels(name: str, cells: pd.Categorical, relabel: Mapping[str, str] | None =
 
 
 def measure(
-    cells: Mapping[str, pd.Categorical],
-    kinds: Mapping[str, Kind],
+    name: str,
+    kind: Kind,
+    cells: pd.Categorical,
     rules: ValueRules | None = None,
-    relabel: Mapping[str, Mapping[str, str]] | None = None,
+    relabel: Mapping[str, str] | None = None,
+    code: str | None = None,
 ) -> Measurements:
-    """Columns of text as the features that `kinds` describes."""
-    result = Measurements({}, {})
-    for name, column in cells.items():
-        own_labels = (relabel or {}).get(name)
-        if kinds[name].type == "category":
-            result |= Measurements({name: labels(name, column, own_labels)}, {})
-        else:
-            result |= numbers(name, kinds[name], read_values(name, replaced(column, own_labels), rules))
-    return result
+    """A column of text as a feature. `code` is the test that it holds, if that is not its name."""
+    if kind.type == "category":
+        return Measurements({name: labels(name, cells, relabel)}, {})
+    return numbers(name, kind, read_values(code or name, replaced(cells, relabel), rules), code)
 
 
 def replaced(cells: pd.Categorical, relabel: Mapping[str, str] | None) -> pd.Categorical:

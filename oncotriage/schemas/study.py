@@ -85,6 +85,14 @@ class Study(Section):
         """Whether a feature can rest on something that was not known on the index day."""
         return any(s.days[1] > 0 or self.tables[s.nearest].available for s in self.nearest_features)
 
+    def source_of(self, feature: str) -> tuple[Table, str]:
+        """The table that a measured feature comes from, and its name there."""
+        if feature not in self.column_features:
+            for source in sorted(self.nearest_features, key=lambda source: -len(source.suffix)):
+                if feature.endswith(source.suffix):
+                    return self.tables[source.nearest], feature.removesuffix(source.suffix)
+        return self.cohort_table, feature
+
     @model_validator(mode="after")
     def _tables_serve_their_uses(self) -> Self:
         self._need(self.cohort.table, ["born" if self.cohort.matched else "date"], "cohort", "table")

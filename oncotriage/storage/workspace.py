@@ -25,6 +25,7 @@ _NEVER_IN_GIT = [
     "/models/",
     "/monitoring/",
     "/reports/",
+    "/checks/",
     "/.oncotriage/",
     "/.dvc/cache/",
 ]
@@ -70,8 +71,12 @@ class Workspace:
         return self.root / "reports"
 
     @property
+    def rejected_rows(self) -> Path:
+        return self.root / "checks" / "rejected_rows.csv"
+
+    @property
     def private(self) -> Path:
-        """Locks, secrets, rejected rows and Prefect's database."""
+        """Locks, secrets and Prefect's database."""
         return self.root / ".oncotriage"
 
     @property

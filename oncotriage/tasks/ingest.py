@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from oncotriage.cohorts.cleaning import Layout, clean_rows
+from oncotriage.cohorts.linkage import refuse_lost_zeros
 from oncotriage.cohorts.tables import CleanedFile, Tables
 from oncotriage.errors import UserError
 from oncotriage.schemas.labels import fold
@@ -42,6 +43,7 @@ def open_tables(
         tempfile.TemporaryDirectory(dir=workspace.cache, prefix="spill-") as scratch,
         Tables(study, cleaned, Path(scratch), kinds, since) as tables,
     ):
+        refuse_lost_zeros(tables)
         yield tables
 
 

@@ -1,0 +1,51 @@
+"""`oncotriage check`."""
+
+from dataclasses import asdict
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from oncotriage.cohorts.building import build_cohort
+from oncotriage.cohorts.hazards import find_hazards
+from oncotriage.errors import scrubbed
+from oncotriage.schemas.dates import as_of_date
+from oncotriage.schemas.measurements import SMALLEST_COUNT
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks.checking import check_tables
+from oncotriage.tasks.ingest import open_tables
+
+
+@scrubbed()
+def check(workspace: Path | str = ".", as_of: date | str | None = None) -> dict[str, Any]:
+    """Read the data, and say what was read, repaired, rejected and excluded. Trains nothing.
+
+    The result has `tables` (the counts), `flow`, `features`, `warnings`, and `stops`: the reasons, if any,
+    for which `train` would refuse these data.
+    """
+    opened, day = Workspace.open(workspace), as_of_date(as_of)
+    study = opened.study()
+    with open_tables(opened, study) as tables:
+        checked = check_tables(opened, tables)
+        cohort = build_cohort(tables, day)
+        warnings = find_hazards(tables, cohort)
+    present = {
+        name: int((~pd.isna(cohort.measured.values[name]))[cohort.eligible].sum()) for name in cohort.features
+    }
+    return {
+        "study": study.name,
+        "simulated": study.simulated,
+        "tables": {name: asdict(count) for name, count in checked.counts.items()},
+        "rejected_rows": str(opened.rejected_rows),
+        "flow": cohort.flow(),
+        "complete_to": cohort.complete_to and cohort.complete_to.isoformat(),
+        "patients_in_both_periods": cohort.patients_in_both_periods(),
+        "features": {
+            name: cohort.kinds[name].model_dump() | {"present": count / max(int(cohort.eligible.sum()), 1)}
+            for name, count in present.items()
+            if count >= SMALLEST_COUNT or name not in cohort.sampled  # a stray test code may be anything
+        },
+        "warnings": warnings,
+        "stops": checked.stops,
+    }

@@ -1,0 +1,64 @@
+"""`oncotriage cohort`."""
+
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oncotriage.cohorts.building import build_cohort
+from oncotriage.errors import scrubbed
+from oncotriage.schemas.catalogue import find_analyte
+from oncotriage.schemas.dates import as_of_date
+from oncotriage.schemas.labels import fold
+from oncotriage.schemas.measurements import Column
+from oncotriage.schemas.study import Study
+from oncotriage.storage.exports import write_table
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks.checking import check_tables
+from oncotriage.tasks.ingest import open_tables
+
+
+@scrubbed()
+def cohort(out: Path | str, workspace: Path | str = ".", as_of: date | str | None = None) -> dict[str, Any]:
+    """Write the eligible index events to `out`: the id, the group, each feature, `outcome` and `split`.
+
+    `outcome` is blank while pending or unknown, and `split` outside both periods.
+    """
+    opened, day = Workspace.open(workspace), as_of_date(as_of)
+    study, target = opened.study(), opened.output(out)
+    with open_tables(opened, study) as tables:
+        check_tables(opened, tables).require_sound()
+        everyone = build_cohort(tables, day)
+    rows = everyone.take(everyone.eligible)
+    # With the group and the rules' columns, the file can be given straight to `score`.
+    columns: dict[str, Any] = {study.cohort.id: rows.events["id"]}
+    if study.cohort.group:
+        columns[study.cohort.group] = rows.events["group"]
+    if "matched_set" in rows.events:
+        columns["matched_set"] = rows.events["matched_set"]
+    for name in [
+        *rows.features,
+        *filter(None, map(rows.measured.find, [*study.rule_columns, *study.cohort.keep])),
+    ]:
+        columns.setdefault(name, _in_stated_unit(study, name, rows.measured.values[name]))
+    write_table(
+        pd.DataFrame(
+            columns | {"outcome": rows.events["outcome"].astype("Int8"), "split": rows.events["split"]}
+        ),
+        target,
+    )
+    return {"out": str(target), "rows": len(rows), "features": len(rows.features), "flow": everyone.flow()}
+
+
+def _in_stated_unit(study: Study, name: str, column: Column) -> Column:
+    """A value without a unit is in the one that the study states, in the files that we write as in those we read."""
+    table, code = study.source_of(name)
+    analyte, stated = (
+        find_analyte(code),
+        [unit for test, unit in table.units.items() if fold(test) == fold(code)],
+    )
+    if analyte and stated and isinstance(column, np.ndarray):
+        return (column / (analyte.factor(stated[0]) or 1)).round(10)
+    return column

@@ -1,0 +1,33 @@
+"""`oncotriage train`."""
+
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from oncotriage.errors import scrubbed
+from oncotriage.flows.server import Server
+from oncotriage.progress import step
+from oncotriage.storage.workspace import Workspace
+
+
+@scrubbed()
+def train(workspace: Path | str = ".", as_of: date | str | None = None) -> dict[str, Any]:
+    """From the extracts in `data/` to a locked, calibrated and validated model, and its report.
+
+    Uses only what was known by `as_of` (default: today). The result has `model` (its id), `report` (a path),
+    `role` (champion or challenger), `estimates` and `warnings`.
+    """
+    opened = Workspace.open(workspace)
+    with Server(opened) as server:
+        # The server takes seconds to start, so the slow imports and the cleaning of new files happen meanwhile.
+        from oncotriage.schemas.dates import as_of_date
+        from oncotriage.tasks.ingest import ingest
+
+        day, study = as_of_date(as_of), opened.study()
+        with step("Reading the extracts"):
+            ingest(opened, study)
+        with step("Starting Prefect"):
+            from oncotriage.flows.training import train as flow
+
+            server.settings()
+        return server.run(flow, str(opened.root), day.isoformat())

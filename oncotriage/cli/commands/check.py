@@ -1,0 +1,65 @@
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from oncotriage.cli import options
+from oncotriage.cli.output import aligned, show
+from oncotriage.cli.summaries import flow_table, paragraph
+
+_MOST_SHOWN = 4  # of each kind of problem in a table; --json has them all
+
+
+@click.command()
+@options.workspace
+@options.as_of
+@options.as_json
+def command(workspace: Path, as_of: str | None, as_json: bool) -> None:
+    """Show what was read, repaired, rejected and excluded."""
+    from oncotriage.api.check import check
+
+    show(check(workspace, as_of), as_json, _describe)
+
+
+def _describe(result: dict[str, Any]) -> Iterator[str]:
+    tables, columns = result["tables"], ["files", "read", "accepted", "rejected", "duplicates"]
+    yield from aligned(
+        ["Table", *columns], [[name, *(count[c] for c in columns)] for name, count in tables.items()]
+    )
+    yield ""
+    for label, key in [("Repaired", "repairs"), ("Rejected", "reasons"), ("Left blank", "blanked")]:
+        yield from (
+            paragraph(f"{label} in {name}: ", _counted(count[key]))
+            for name, count in tables.items()
+            if count[key]
+        )
+    if any(count["reasons"] or count["blanked"] for count in tables.values()):
+        yield f"Each row set aside is listed in {result['rejected_rows']}"
+    yield ""
+    yield from flow_table(result["flow"])
+    yield ""
+    features = [
+        f"{name}{' (category)' * (own['type'] == 'category')} {own['present']:.0%}"
+        for name, own in result["features"].items()
+    ]
+    yield paragraph(
+        "Features, and the share who have each: ", ", ".join(features[:60]) + ", ..." * (len(features) > 60)
+    )
+    if result["complete_to"]:
+        yield f"Outcomes are complete to {result['complete_to']}."
+    if result["patients_in_both_periods"]:
+        yield f"{result['patients_in_both_periods']:,} patients have events in both periods."
+    yield from (paragraph("Warning: ", warning) for warning in result["warnings"])
+    yield from (paragraph("Training would stop: ", stop) for stop in result["stops"])
+
+
+def _counted(counts: Mapping[str, int]) -> str:
+    ordered = sorted(counts.items(), key=lambda entry: -entry[1])
+    rest = sum(count for _, count in ordered[_MOST_SHOWN:])
+    return "; ".join(
+        [
+            *(f"{why} ({count:,})" for why, count in ordered[:_MOST_SHOWN]),
+            *[f"others ({rest:,})"] * bool(rest),
+        ]
+    )

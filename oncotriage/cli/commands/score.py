@@ -1,0 +1,33 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from oncotriage.cli import options
+from oncotriage.cli.output import aligned, show
+from oncotriage.cli.summaries import paragraph
+
+
+@click.command()
+@click.argument("file", type=options.PATH, required=False)
+@options.out
+@click.option("--model", metavar="ID", help="The model to use (default: the champion).")
+@options.workspace
+@options.as_of
+@options.as_json
+def command(
+    file: Path | None, out: Path, model: str | None, workspace: Path, as_of: str | None, as_json: bool
+) -> None:
+    """Score the workspace's index events, or a FILE of patients."""
+    from oncotriage.api.score import score
+
+    show(score(file, out=out, model=model, workspace=workspace, as_of=as_of), as_json, _describe)
+
+
+def _describe(result: dict[str, Any]) -> Iterator[str]:
+    reasons = [(f"  - {reason}", count) for reason, count in result["reasons"].items()]
+    yield from aligned(["Band", "rows"], [*result["bands"].items(), *reasons])
+    if result["absent_inputs"]:
+        yield paragraph("The file has no column for: ", ", ".join(result["absent_inputs"]))
+    yield f"Wrote {result['rows']:,} rows, scored by {result['model']}, to {result['out']}"

@@ -1,0 +1,41 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from oncotriage.cli import options
+from oncotriage.cli.output import aligned, show
+
+
+@click.command()
+@options.workspace
+@options.as_json
+def command(workspace: Path, as_json: bool) -> None:
+    """Show the champion, the other models and their history."""
+    from oncotriage.api.status import status
+
+    show(status(workspace), as_json, _describe)
+
+
+def _describe(result: dict[str, Any]) -> Iterator[str]:
+    if not result["models"]:
+        yield "There is no model yet. Run: oncotriage train"
+        return
+    yield f"Champion: {result['champion'] or 'none'}"
+    yield ""
+    roles = {result["challenger"]: "challenger", result["champion"]: "champion"}
+    yield from aligned(
+        ["Model", "role", "made by", "as of", "data"],
+        [
+            [
+                own["id"],
+                roles.get(own["id"], "") if own["intact"] else "ALTERED",
+                *(own.get(key) or "" for key in ("origin", "as_of", "data_version")),
+            ]
+            for own in sorted(result["models"], key=lambda own: own.get("as_of") or "")
+        ],
+    )
+    yield ""
+    for entry in result["history"][-10:]:
+        yield f"{entry['date']}  {entry['action']:<8} {entry['model']} by {entry['by']}"

@@ -1,0 +1,48 @@
+"""Results that more than one command shows."""
+
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from oncotriage.cli.output import aligned
+
+_HEADLINE = {"auc": "AUC", "oe_ratio": "Observed / expected", "calibration_slope": "Calibration slope"}
+
+
+def paragraph(label: str, text: str) -> str:
+    return textwrap.fill(
+        f"{label}{text}", 110, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+
+
+def flow_table(flow: Sequence[Mapping[str, Any]]) -> list[str]:
+    periods = [name for name in ("develop", "validate", "other") if flow[0][name]]
+    rows = [
+        [("  - " if row["kind"] == "excluded" else "") + row["step"], *(row[name] for name in periods)]
+        for row in flow
+    ]
+    return aligned(["Cohort", *periods], rows)
+
+
+def training_summary(result: Mapping[str, Any]) -> Iterator[str]:
+    yield ""
+    yield from flow_table(result["flow"])
+    yield ""
+    model = result["model"]
+    if result["reused"]:
+        yield "Nothing had changed, so the earlier fit was reused."
+    yield f"Model {model} is {'the champion' if result['role'] == 'champion' else 'a challenger'}."
+    if result["champion"] is None:
+        yield "It is not the champion, because its AUC is not clearly above 0.5."
+    elif result["role"] != "champion":
+        yield f"The champion is still {result['champion']}. To replace it: oncotriage promote {model} --by NAME"
+    for name, label in _HEADLINE.items():
+        estimate = next((e for e in result["estimates"] if e["name"] == name), None)
+        if estimate and estimate["lower"] is not None:
+            yield f"  {label:<20} {estimate['value']:.3f} ({estimate['lower']:.3f} to {estimate['upper']:.3f})"
+    yield f"  {'Rule-out band in':<20} {', '.join(result['rule_out_groups']) or 'no group: the report says why'}"
+    for warning in result["warnings"]:
+        yield paragraph("Warning: ", warning)
+    if result["simulated"]:
+        yield "The data are simulated: these figures say nothing about real patients."
+    yield f"Report: {result['report']}"

@@ -1,0 +1,130 @@
+"""Things in the data that break no rule and would still spoil a model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from oncotriage.cohorts.cohort import DEVELOP, Cohort
+from oncotriage.cohorts.linkage import linked_share
+from oncotriage.cohorts.tables import Tables
+from oncotriage.schemas.catalogue import find_analyte
+from oncotriage.schemas.codes import matching_cells
+from oncotriage.schemas.labels import fold
+from oncotriage.schemas.values import FIRST_MISSING
+from oncotriage.stats.arrays import Floats
+from oncotriage.stats.discrimination import auc
+
+BARELY_LINKED = 0.2
+TOO_GOOD = 0.95  # the AUC of one feature alone
+TOO_TELLING = 0.8  # the AUC of its being there at all
+UNIT_JUMP = 3  # between one quarter's median and the next; a new assay moves it less, a new unit more
+_ENOUGH = 20
+
+
+def find_hazards(tables: Tables, cohort: Cohort) -> list[str]:
+    return [
+        *_absent_columns(tables),
+        *_poor_links(tables),
+        *_outcome_gaps(tables, cohort),
+        *_unit_changes(tables, cohort),
+        *_leaks(cohort),
+    ]
+
+
+def _absent_columns(tables: Tables) -> Iterator[str]:
+    files = tables.files[tables.study.cohort.table]
+    for name in tables.layout.measured:
+        lacking = [file.name for file in files if name in file.absent]
+        if 0 < len(lacking) < len(files):
+            yield f"{len(lacking)} files, such as {lacking[0]}, have no column {name!r}: it is blank there."
+
+
+def _poor_links(tables: Tables) -> Iterator[str]:
+    cohort_table = tables.study.cohort.table
+    for name in tables.files:
+        if name != cohort_table and (share := linked_share(tables, name)) < BARELY_LINKED:
+            yield (
+                f"The tables {name!r} and {cohort_table!r} barely link: {share:.0%} of the smaller one's "
+                "patients are in the other. Check that both use the same kind of patient identifier."
+            )
+
+
+def _outcome_gaps(tables: Tables, cohort: Cohort) -> Iterator[str]:
+    outcome = tables.study.outcome
+    if not outcome.table or not outcome.days:
+        return
+    rows = tables.rows(outcome.table)
+    undated = dict(
+        tables.query(f"select code, count(*) from {rows} where day is null and code is not null group by 1")
+    )
+    if lost := sum(undated[code] for code in matching_cells(undated, outcome.codes, outcome.exclude)):
+        yield f"{lost:,} rows of {outcome.table!r} have an outcome's code and no usable date. They count for nobody."
+    ((first,),) = tables.query(f"select min(day) from {tables.current(outcome.table, cohort.as_of)}")
+    used = cohort.events[cohort.eligible & cohort.events["split"].notna()]
+    if first and (early := int((used["known"] < pd.Timestamp(first)).sum())) > 0.02 * len(used):
+        yield (
+            f"The table {outcome.table!r} starts in {first:%B %Y}, after the outcome window of {early:,} events had "
+            "closed. They count as not having the outcome: start the development period later if that is wrong."
+        )
+
+
+def _unit_changes(tables: Tables, cohort: Cohort) -> Iterator[str]:
+    study, features = tables.study, set(map(fold, cohort.features))
+    for table in dict.fromkeys([study.cohort.table, *(source.nearest for source in study.nearest_features)]):
+        quarters = tables.frame(
+            f"""select code, date_trunc('quarter', day) as quarter, median(written) as written, median(value) as value
+            from {tables.cells(table)} where note < {FIRST_MISSING:d} and day between $first and $last
+            group by all having count(*) >= {_ENOUGH} and count(distinct written) > 5 order by all""",
+            first=study.split.develop[0],
+            last=(study.split.validation or study.split.develop)[1],
+        )
+        for code, own in quarters[(quarters["written"] > 0) & (quarters["value"] > 0)].groupby("code"):
+            jumps = np.abs(np.diff(np.log(own[["written", "value"]].to_numpy()), axis=0))
+            if (
+                not any(name.startswith(fold(str(code))) for name in features)
+                or not (jumps > np.log(UNIT_JUMP)).any()
+            ):
+                continue
+            unmended = jumps[:, 1].max() > np.log(UNIT_JUMP)
+            when = f"{own['quarter'].iloc[1 + jumps[:, int(unmended)].argmax()]:%B %Y}"
+            analyte = find_analyte(str(code))
+            if unmended or not analyte:
+                yield (
+                    f"{code} seems to change its unit around {when}: its median moves "
+                    f"{np.exp(jumps[:, 1].max()):.0f}-fold, and this has NOT been converted. "
+                    "Convert it at source, or leave the feature out."
+                )
+            else:
+                yield f"{code} changes its unit around {when}. Its values are all converted to {analyte.unit}."
+
+
+def _leaks(cohort: Cohort) -> Iterator[str]:
+    rows = cohort.labelled(DEVELOP)
+    if min(rows.outcome.sum(), (1 - rows.outcome).sum()) < _ENOUGH:
+        return
+    advice = "Check that it is known before the outcome is, and is not done or recorded because of it."
+    for name in rows.features:
+        column = rows.measured.values[name]
+        present = ~pd.isna(column)
+        if (area := _separation(rows.outcome, present.astype(float))) >= TOO_TELLING:
+            yield f"{name} may give the outcome away: whether it is missing has, alone, an AUC of {area:.2f}. {advice}"
+            continue
+        if isinstance(column, pd.Categorical):  # each label's rate, and the mean for rare ones
+            codes, mean = column.codes.astype(int) + 1, rows.outcome.mean()
+            sizes = np.bincount(codes)
+            column = np.where(
+                sizes >= _ENOUGH, np.bincount(codes, rows.outcome) / np.maximum(sizes, 1), mean
+            )[codes]
+        if (area := _separation(rows.outcome[present], column[present])) >= TOO_GOOD:
+            yield f"{name} may give the outcome away: alone, it has an AUC of {area:.2f}. {advice}"
+        elif present.sum() >= _ENOUGH and rows.outcome[present].mean() > 0.95 > 2 * rows.outcome.mean():
+            yield f"{name} may give the outcome away: nearly everyone who has it has the outcome. {advice}"
+
+
+def _separation(outcome: Floats, values: Floats) -> float:
+    """The AUC in whichever direction is higher; 0.5 with too few rows to tell."""
+    if min(outcome.sum(), (1 - outcome).sum()) < _ENOUGH:
+        return 0.5
+    area = auc(outcome, values).value or 0.0
+    return max(area, 1 - area)

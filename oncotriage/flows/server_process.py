@@ -1,0 +1,51 @@
+"""The embedded Prefect server's process: runs in Prefect's home, prints its port, and ends with its parent."""
+
+import asyncio
+import gc
+import os
+import socket
+import sys
+import threading
+from pathlib import Path
+
+
+def _end_with_parent() -> None:
+    """Standard input is a pipe from the parent, which the system closes however the parent ends."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+def _guard_new_database() -> Path:
+    """A database whose making was cut short holds no runs and may not open, so it is made again."""
+    marker = Path("database-unfinished")
+    if marker.exists() or not Path("prefect.db").exists():
+        marker.touch()
+        for part in Path().glob("prefect.db*"):
+            part.unlink()
+    return marker
+
+
+async def _serve() -> None:
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    unfinished = _guard_new_database()
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    app = create_app(ephemeral=True, final=True)
+    server = uvicorn.Server(uvicorn.Config(app, lifespan="on", log_level="error", timeout_keep_alive=600))
+    serving = asyncio.create_task(server.serve([listener]))
+    while not server.started and not serving.done():
+        await asyncio.sleep(0.01)
+    if server.started:
+        unfinished.unlink(missing_ok=True)
+        gc.freeze()
+        gc.enable()
+        print(listener.getsockname()[1], flush=True)
+    await serving
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    gc.disable()  # start-up makes millions of objects and frees few
+    asyncio.run(_serve())

@@ -1,0 +1,34 @@
+"""The training flow."""
+
+from typing import Any
+
+from prefect import flow
+from prefect.artifacts import create_markdown_artifact
+
+from oncotriage.errors import scrubbed
+from oncotriage.flows.steps import flow_workspace, run_task
+from oncotriage.schemas.dates import as_of_date
+from oncotriage.tasks.training import Training
+
+
+@flow(name="train", persist_result=False)
+def train(workspace: str, as_of: str | None = None) -> dict[str, Any]:
+    """Version, check and link the data; fit, calibrate and lock a model; validate it and write its report."""
+    with scrubbed(), Training(flow_workspace(workspace), as_of_date(as_of)) as run:
+        version = run_task("version data", run.version_data)
+        run_task("check data", run.check_data)
+        run_task("build cohort", run.build_cohort)
+        model = run_task("fit and lock model", run.lock_model)
+        report = run_task("validate and report", run.validate)
+        role = run_task("enrol model", run.enrol)
+        area = run.result["auc"]
+        shown = (
+            "undefined"
+            if area["lower"] is None
+            else "{value:.3f} ({lower:.3f} to {upper:.3f})".format(**area)
+        )
+        summary = (
+            f"Model `{model}` is the **{role}**.\n\n- AUC: {shown}\n- Data: `{version}`\n- Report: `{report}`"
+        )
+        create_markdown_artifact(summary, key="training")
+        return run.result

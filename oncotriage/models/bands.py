@@ -1,0 +1,125 @@
+"""Cut-offs on the raw score, for each group, from development data alone."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from oncotriage.models.encoding import positions
+from oncotriage.schemas.model_settings import BandSettings
+from oncotriage.schemas.section import Section
+from oncotriage.stats.arrays import Floats
+from oncotriage.stats.proportions import wilson_limits
+from oncotriage.stats.roc import Roc
+
+BANDS = RULE_OUT, STANDARD, FAST_TRACK, NOT_SCORED = ("rule_out", "standard", "fast_track", "not_scored")
+FEWEST_CASES = 10  # a group with fewer takes the fast-track cut-off of all groups together
+
+
+class RuleOutEvidence(Section):
+    """What a cut-off did to the development rows, out of fold."""
+
+    threshold: float
+    ruled_out: int
+    cancers: int
+    share_of_non_cancers: float
+    npv_lower: float  # the lower 95% Wilson limit
+    npv_lower_on_the_day: float | None
+
+
+class CutOffs(Section):
+    """A score below `rule_out` is ruled out, and one at or above `fast_track` is fast-tracked. None is nobody."""
+
+    rule_out: float | None = None
+    fast_track: float | None = None
+    fast_track_borrowed: bool = False
+    at_target: RuleOutEvidence | None = None  # the rule-out that was asked for, granted or not
+    widest: RuleOutEvidence | None = None  # the widest that meets the NPV goal
+    withdrawn: bool = False  # granted in development, and taken away since
+
+
+class Scored(NamedTuple):
+    score: Floats
+    outcome: Floats
+    groups: pd.Categorical
+
+    def of(self, group: str) -> "Scored":
+        rows = np.asarray(self.groups == group)
+        return Scored(self.score[rows], self.outcome[rows], self.groups[rows])
+
+
+def set_cut_offs(
+    rows: Scored, on_the_day: Scored | None, groups: Sequence[str], targets: BandSettings
+) -> dict[str, CutOffs]:
+    return {
+        group: _cut_offs(rows.of(group), on_the_day and on_the_day.of(group), rows, targets, group)
+        for group in groups
+    }
+
+
+def _cut_offs(
+    rows: Scored, on_the_day: Scored | None, pooled: Scored, targets: BandSettings, group: str
+) -> CutOffs:
+    borrowed = bool(rows.outcome.sum() < FEWEST_CASES)
+    source = pooled if borrowed else rows
+    fast = Roc.of(source.outcome, source.score).at_sensitivity(targets.fast_track)
+    assert fast  # fitting needs cases
+    share = targets.rule_out_by_group.get(group, targets.rule_out)
+    target = Roc.of(rows.outcome, rows.score).at_specificity(share) if share and len(rows.score) else None
+    if not target:
+        return CutOffs(fast_track=fast.threshold, fast_track_borrowed=borrowed)
+
+    # Nobody is both ruled out and fast-tracked. The last threshold is the target's.
+    thresholds = np.minimum(np.append(np.unique(rows.score), target.threshold), fast.threshold)
+    ruled_out, cancers, lower = _below(rows, thresholds)
+    early = _below(on_the_day, thresholds)[2] if on_the_day else None
+    safe = (lower if early is None else np.minimum(lower, early)) >= targets.npv_goal
+
+    def evidence(index: int) -> RuleOutEvidence:
+        return RuleOutEvidence(
+            threshold=thresholds[index],
+            ruled_out=ruled_out[index],
+            cancers=cancers[index],
+            share_of_non_cancers=(ruled_out[index] - cancers[index]) / (1 - rows.outcome).sum(),
+            npv_lower=lower[index],
+            npv_lower_on_the_day=None if early is None else early[index],
+        )
+
+    return CutOffs(
+        rule_out=thresholds[-1] if safe[-1] else None,
+        fast_track=fast.threshold,
+        fast_track_borrowed=borrowed,
+        at_target=evidence(-1),
+        widest=evidence(int(np.argmax(np.where(safe, thresholds, -np.inf)))) if safe.any() else None,
+    )
+
+
+def _below(rows: Scored, thresholds: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+    """Under each threshold: the rows, the cancers, and the NPV's lower limit, which is 0 with no rows."""
+    ruled_out = np.searchsorted(np.sort(rows.score), thresholds)
+    cancers = np.searchsorted(np.sort(rows.score[rows.outcome == 1]), thresholds)
+    return ruled_out, cancers, wilson_limits(ruled_out - cancers, np.maximum(ruled_out, 1))[0]
+
+
+def assign_bands(cut_offs: Mapping[str, CutOffs], score: Floats, groups: pd.Categorical) -> pd.Categorical:
+    """A row with no score, or of a group with no cut-offs, is not scored."""
+    limits = [(own.rule_out, own.fast_track) for own in cut_offs.values()]
+    group = positions(groups, list(cut_offs))
+    rule_out, fast_track = np.array([*limits, (None, None)], float)[group].T
+    band = np.where(score >= fast_track, 2, np.where(score < rule_out, 0, 1))
+    return pd.Categorical.from_codes(
+        np.where(np.isnan(score) | (group < 0), 3, band), dtype=_BAND_TYPE, validate=False
+    )
+
+
+def without_rule_out(cut_offs: Mapping[str, CutOffs], groups: Collection[str]) -> dict[str, CutOffs]:
+    gone = {"rule_out": None, "withdrawn": True}
+    return {
+        name: own.model_copy(update=gone) if name in groups and own.rule_out is not None else own
+        for name, own in cut_offs.items()
+    }
+
+
+_BAND_TYPE = pd.CategoricalDtype(list(BANDS))

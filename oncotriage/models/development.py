@@ -1,0 +1,155 @@
+"""From development rows to a locked model: fit, then calibrate and set cut-offs out of fold."""
+
+import hashlib
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oncotriage.cohorts.cohort import Cohort
+from oncotriage.errors import UserError
+from oncotriage.models.bands import Scored, set_cut_offs
+from oncotriage.models.calibration import Calibrator
+from oncotriage.models.fitting import Fit, fit_learned, require_cases
+from oncotriage.models.input_schema import guard_inputs
+from oncotriage.models.inputs import choose_inputs, common_labels
+from oncotriage.models.locked import LockedModel
+from oncotriage.models.sample import assign_folds
+from oncotriage.models.scoring import why_not_scored
+from oncotriage.models.tuning import Search
+from oncotriage.schemas.labels import fold as folded
+from oncotriage.schemas.measurements import Measurements
+from oncotriage.schemas.study import Study
+from oncotriage.stats.arrays import Flags, Floats
+
+_LIBRARIES = (
+    "oncotriage",
+    "numpy",
+    "scipy",
+    "pandas",
+    "scikit-learn",
+    "lightgbm",
+    "xgboost",
+    "xgboost-cpu",
+    "optuna",
+)
+
+
+@dataclass(frozen=True)
+class Development:
+    model: LockedModel
+    out_of_fold: (
+        Floats  # each row's raw score from models that never saw its patient; NaN if it is not scored
+    )
+    on_the_day: Floats | None  # the same, from what was known on the index day
+
+
+def develop(
+    rows: Cohort,
+    study: Study,
+    provenance: Mapping[str, Any],
+    weights: Floats | None = None,
+    without: Collection[str] = (),
+    journal: Path | None = None,
+    on_progress: Callable[[float], None] = lambda _: None,
+) -> Development:
+    """A model learnt from `rows` and nothing else. They are eligible, and their outcomes are known.
+
+    `weights` bear on the learners and the calibrator. Features in `without` are left out. Finished tuning trials
+    are kept in the folder `journal`, and not run again. `on_progress` is given each further share of the tuning.
+    """
+    weight = np.ones(len(rows)) if weights is None else weights / weights.mean()
+    search = Search(fingerprint(rows, study, weight, without), journal, study.seed, on_progress)
+    fit = fit_predictor(rows, study, weight, without, search)
+    groups = common_labels(rows.groups)
+    if not groups:
+        raise UserError(
+            f"No group in the column {study.cohort.group!r} has more than a few development rows."
+        )
+
+    def scorable(measured: Measurements) -> Flags:
+        return why_not_scored(fit.predictor, study.cohort.include, groups, measured, rows.groups).codes < 0
+
+    def scored(scores: Floats) -> Scored:
+        kept = ~np.isnan(scores)
+        return Scored(scores[kept], rows.outcome[kept], rows.groups[kept])
+
+    # Risks and cut-offs are for the rows that will be scored, so they are set on those.
+    final = np.where(scorable(rows.measured), fit.out_of_fold, np.nan)
+    early = None
+    if rows.on_the_day and fit.on_the_day is not None:
+        early = np.where(scorable(rows.on_the_day), fit.on_the_day, np.nan)
+    own = scored(final)
+    require_cases(own.outcome, "The development period, less the rows that could not be scored,")
+    calibrator = Calibrator.fit(
+        own.score, own.outcome, weight[~np.isnan(final)], own.groups, groups, study.model.calibration_degree
+    )
+    cut_offs = set_cut_offs(own, None if early is None else scored(early), groups, study.bands)
+
+    used = {
+        folded(name) for name in [*study.rule_columns, *(declared.name for declared in fit.predictor.inputs)]
+    }
+    summary = fit.summary | {
+        "rows": len(rows),
+        "cases": int(rows.outcome.sum()),
+        "unused_features": [
+            name for name in rows.features if folded(name) not in used and _has_values(rows, name)
+        ],
+    }
+    model = LockedModel(
+        study,
+        fit.predictor,
+        calibrator,
+        cut_offs,
+        {name: kind for name, kind in rows.kinds.items() if folded(name) in used},
+        summary,
+        {**provenance, "seed": study.seed, "libraries": library_versions()},
+    )
+    return Development(model, final, early)
+
+
+def fit_predictor(
+    rows: Cohort, study: Study, weight: Floats, without: Collection[str], search: Search
+) -> Fit:
+    require_cases(rows.outcome, "The development period")
+    inputs = tuple(i for i in choose_inputs(rows, study.model.required_share) if i.name not in without)
+    if not inputs:
+        raise UserError(
+            "No feature has enough values in the development period. `oncotriage check` shows what was read."
+        )
+    guard_inputs(inputs, rows.measured)
+    fold = assign_folds(rows.events["patient"], rows.outcome, study.model.folds, study.seed)
+    return fit_learned(rows, inputs, fold, weight, study.model, search)
+
+
+def _has_values(rows: Cohort, name: str) -> bool:
+    return not pd.isna(rows.measured.values[name]).all()
+
+
+def fingerprint(rows: Cohort, study: Study, weight: Floats, without: Collection[str] = ()) -> str:
+    """Changes with anything that tuning depends on."""
+    frame = rows.measured.frame()[
+        [name for name in rows.features if name not in without and _has_values(rows, name)]
+    ]
+    columns = [rows.events[["patient", "group", "outcome"]], frame] if frame.size else [rows.events]
+    digest = hashlib.sha256(
+        f"{list(frame)}{study.model.model_dump_json()}{study.seed}{library_versions()}".encode()
+    )
+    for part in [*(pd.util.hash_pandas_object(part, index=False).to_numpy() for part in columns), weight]:
+        digest.update(part.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"python": python_version()}
+    for name in _LIBRARIES:
+        try:
+            versions[name] = version(name)
+        except PackageNotFoundError:  # XGBoost comes under one of two names
+            continue
+    return versions

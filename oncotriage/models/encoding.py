@@ -1,0 +1,105 @@
+"""Inputs as the one numeric matrix that every learner takes."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from oncotriage.models.inputs import Input
+from oncotriage.schemas.measurements import Column
+from oncotriage.schemas.section import Section
+from oncotriage.stats.arrays import Floats
+
+Matrix = NDArray[np.float32]
+GROUP = "(group)"  # stands for the group among the inputs' names
+_TAIL_ROWS, _TAIL_SHARE = 5, 0.0005  # values further out than both are clipped
+
+
+class Scaling(Section):
+    """A number clipped, made roughly symmetric and standardised. It holds no patient's own value."""
+
+    name: str
+    low: float
+    high: float
+    knee: float | None  # the scale is linear below it and logarithmic above
+    mean: float
+    spread: float
+    continuous: bool  # has enough distinct values to bend a curve through
+
+    @classmethod
+    def fit(cls, name: str, column: Floats) -> Self:
+        values = np.sort(column[~np.isnan(column)]) if (~np.isnan(column)).any() else np.zeros(1)
+        tail = min(max(_TAIL_ROWS, int(_TAIL_SHARE * len(values))), (len(values) - 1) // 2)
+        low, high = _rounded(values[tail], values), _rounded(values[-1 - tail], values)
+        values = np.clip(values[:: len(values) // 20_000 + 1], low, high)
+        continuous = len(np.unique(values)) >= 8
+        knee = None
+        if continuous and low >= 0 and _skew(values) > 0.5:
+            typical = np.median(values[values > 0])
+            knees = [float(f"{typical * ratio:.2g}") for ratio in (2, 1, 0.5, 0.25)]
+            knee = min(knees, key=lambda knee: abs(_skew(np.arcsinh(values / knee))))
+        scaled = np.arcsinh(values / knee) if knee else values
+        mean, spread = float(scaled.mean()), float(scaled.std()) or 1.0
+        return cls(name=name, low=low, high=high, knee=knee, mean=mean, spread=spread, continuous=continuous)
+
+    def apply(self, column: Floats) -> Floats:
+        values = np.minimum(np.maximum(column, self.low), self.high)
+        return ((np.arcsinh(values / self.knee) if self.knee else values) - self.mean) / self.spread
+
+
+def _rounded(value: float, values: Floats) -> float:
+    """To a hundredth or so of the values' spread."""
+    spread = values[-1 - len(values) // 20] - values[len(values) // 20] or abs(value) or 1
+    return round(float(value), 2 - int(np.ceil(np.log10(spread)))) + 0.0
+
+
+def _skew(values: Floats) -> float:
+    centred = values - values.mean()
+    return float((centred * centred * centred).mean() / centred.std() ** 3)
+
+
+class Encoder(Section):
+    """Scaled numbers first, then a 0 or 1 for each level of each category, then for each group. Missing is NaN."""
+
+    numbers: tuple[Scaling, ...]
+    categories: dict[str, tuple[str, ...]]
+    groups: tuple[str, ...]  # empty where there is only one
+
+    @classmethod
+    def fit(cls, inputs: Sequence[Input], values: Mapping[str, Column], groups: Sequence[str]) -> Self:
+        return cls(
+            numbers=tuple(
+                Scaling.fit(i.name, np.asarray(values[i.name])) for i in inputs if i.type == "number"
+            ),
+            categories={i.name: i.levels for i in inputs if i.type == "category"},
+            groups=tuple(groups) if len(groups) > 1 else (),
+        )
+
+    @cached_property
+    def owners(self) -> list[str]:
+        """The input behind each column."""
+        levels = [name for name, own in self.categories.items() for _ in own]
+        return [*(number.name for number in self.numbers), *levels, *[GROUP] * len(self.groups)]
+
+    def encode(self, values: Mapping[str, Column], groups: pd.Categorical) -> Matrix:
+        matrix = np.empty((len(self.owners), len(groups)), np.float32)
+        for row, number in enumerate(self.numbers):
+            matrix[row] = number.apply(np.asarray(values[number.name], float))
+        row = len(self.numbers)
+        for column, levels in [
+            *((values[name], own) for name, own in self.categories.items()),
+            (groups, self.groups),
+        ]:
+            matrix[row : row + len(levels)] = positions(column, levels) == np.arange(len(levels))[:, None]
+            row += len(levels)
+        return np.ascontiguousarray(matrix.T)
+
+
+def positions(column: Column, labels: Sequence[str]) -> NDArray[np.intp]:
+    """Where each row's label is in `labels`, or -1."""
+    cells = column if isinstance(column, pd.Categorical) else pd.Categorical(column)
+    index = {label: position for position, label in enumerate(labels)}
+    return np.take([*(index.get(label, -1) for label in cells.categories.tolist()), -1], cells.codes)

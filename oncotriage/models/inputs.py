@@ -1,0 +1,72 @@
+"""The inputs that a model declares, and what is wrong with a row that cannot supply them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from oncotriage.cohorts.cohort import Cohort
+from oncotriage.schemas.measurements import SMALLEST_COUNT, Kind, Measurements
+from oncotriage.schemas.values import Note
+
+
+class Input(Kind):
+    name: str
+    required: bool = False  # a row without it is not scored
+    levels: tuple[str, ...] = ()  # of a category
+    other_levels: bool = False  # whether a label outside `levels` may be scored
+
+
+def common_labels(column: pd.Categorical) -> tuple[str, ...]:
+    """The labels that enough rows share to be learnt from and stored."""
+    counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.categories))
+    return tuple(sorted(column.categories[counts >= SMALLEST_COUNT]))
+
+
+def choose_inputs(rows: Cohort, required_share: float) -> tuple[Input, ...]:
+    """The features that these development rows say something about."""
+    inputs = []
+    for name in rows.features:
+        column = rows.measured.values[name]
+        present = int((~pd.isna(column)).sum())
+        levels = common_labels(column) if isinstance(column, pd.Categorical) else ()
+        if isinstance(column, pd.Categorical):
+            rare, usable = present - int(column.isin(levels).sum()), bool(levels)
+        else:
+            rare, usable = 0, present >= 3 * SMALLEST_COUNT
+        if usable:
+            inputs.append(
+                Input(
+                    name=name,
+                    **rows.kinds[name].model_dump(),
+                    required=present >= required_share * len(rows),
+                    levels=levels,
+                    other_levels=rare >= max(SMALLEST_COUNT, 0.01 * present),
+                )
+            )
+    return tuple(inputs)
+
+
+def input_faults(inputs: Sequence[Input], measured: Measurements) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+    """Reasons not to score, each with its rows: values that are there but cannot be trusted."""
+    for declared in inputs:
+        if (faults := measured.faults.get(declared.name)) is not None:
+            for note in np.unique(faults[faults > 0]):
+                yield f"{declared.name}: {Note(note).text}", faults == note
+        column = measured.values[declared.name]
+        if isinstance(column, pd.Categorical) and not declared.other_levels:
+            unseen = [label not in declared.levels for label in column.categories.tolist()]
+            yield (
+                f"{declared.name}: a label that the model has not seen",
+                np.array([*unseen, False])[column.codes],
+            )
+
+
+def input_gaps(inputs: Sequence[Input], measured: Measurements) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+    """Reasons not to score, each with its rows: values that are needed and not there."""
+    missing = {declared.name: pd.isna(measured.values[declared.name]) for declared in inputs}
+    for declared in inputs:
+        if declared.required:
+            yield f"{declared.name}: missing", missing[declared.name]
+    yield "no input has a value", np.logical_and.reduce(list(missing.values()))

@@ -1,0 +1,101 @@
+"""LightGBM. No other module imports it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import lightgbm
+import numpy as np
+from numpy.typing import NDArray
+
+from oncotriage.models.encoding import Matrix
+from oncotriage.models.sample import Sample
+from oncotriage.models.tuning import Range, Settings
+from oncotriage.stats.arrays import Floats
+
+SPACE = {
+    "num_leaves": Range(3, 48),
+    "min_data_in_leaf": Range(10, 300),
+    "lambda_l2": Range(1.0, 300.0),
+    "feature_fraction": Range(0.25, 1.0),
+    "random_splits": Range(0, 1),  # thresholds drawn at random give smoother curves
+}
+FIRST = [
+    dict(zip(SPACE, start, strict=True))
+    for start in [(12, 20, 30.0, 0.6, 1), (5, 30, 30.0, 0.4, 0), (24, 20, 10.0, 0.6, 0)]
+]
+# Learners run side by side on one thread each, which also makes the result the same on any machine.
+_FIXED = {
+    "objective": "binary",
+    "metric": "none",
+    "learning_rate": 0.1,
+    "max_bin": 63,
+    "feature_pre_filter": False,
+    "deterministic": True,
+    "force_row_wise": True,
+    "num_threads": 1,
+    "verbosity": -1,
+}
+_ROWS_WORTH_THREADS = 100_000
+
+
+@dataclass(frozen=True)
+class Trees:
+    booster: lightgbm.Booster
+
+    def _predict(self, matrix: Matrix, **options: Any) -> Floats:
+        threads = 0 if len(matrix) > _ROWS_WORTH_THREADS else 1
+        return np.asarray(self.booster.predict(matrix, num_threads=threads, **options), float)
+
+    def log_odds(self, matrix: Matrix) -> Floats:
+        return self._predict(matrix, raw_score=True)
+
+    def contributions(self, matrix: Matrix) -> Floats:
+        return self._predict(matrix, pred_contrib=True)[:, :-1]
+
+    def gain(self, columns: int) -> Floats:
+        return np.asarray(self.booster.feature_importance("gain"), float)
+
+    def to_bytes(self) -> bytes:
+        return self.booster.model_to_string().encode()
+
+
+def from_bytes(content: bytes) -> Trees:
+    return Trees(lightgbm.Booster(model_str=content.decode()))
+
+
+class _Run:
+    def __init__(self, booster: lightgbm.Booster, held_out: Matrix) -> None:
+        self._booster, self._held_out, self._log_odds = booster, held_out, np.zeros(len(held_out))
+
+    def grow(self, rounds: int) -> Floats:
+        start = self._booster.current_iteration()
+        for _ in range(rounds):
+            self._booster.update()
+        if self._booster.current_iteration() > start:  # it adds no tree once no split is worth making
+            self._log_odds += self._booster.predict(self._held_out, start, raw_score=True, num_threads=1)
+        return self._log_odds
+
+    def first(self, rounds: int) -> Trees:
+        return from_bytes(self._booster.model_to_string(rounds).encode())
+
+
+@dataclass(frozen=True)
+class _Binned:
+    training: lightgbm.Dataset
+    held_out: Matrix
+    seed: int
+
+    def start(self, settings: Settings) -> _Run:
+        own = dict(settings)
+        renamed = {"extra_trees": bool(own.pop("random_splits")), "scale_pos_weight": own.pop("class_weight")}
+        return _Run(
+            lightgbm.Booster(_FIXED | own | renamed | {"seed": self.seed}, self.training), self.held_out
+        )
+
+
+def bin_rows(sample: Sample, training: NDArray[Any], held_out: NDArray[Any]) -> _Binned:
+    settings = _FIXED | {"seed": sample.seed, "bin_construct_sample_cnt": 20_000}
+    rows = lightgbm.Dataset(
+        sample.matrix[training], sample.outcome[training], weight=sample.weight[training], params=settings
+    )
+    return _Binned(rows.construct(), sample.matrix[held_out], sample.seed)

@@ -1,0 +1,184 @@
+"""A locked model: everything that scoring needs, as JSON and native booster files, named by its content."""
+
+import hashlib
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from oncotriage.errors import UserError
+from oncotriage.models.bands import CutOffs, assign_bands, without_rule_out
+from oncotriage.models.calibration import Calibrator
+from oncotriage.models.inputs import Input
+from oncotriage.models.predictor import Predictor, predictor_from_files
+from oncotriage.schemas.labels import categorical
+from oncotriage.schemas.measurements import Kind
+from oncotriage.schemas.study import Study
+from oncotriage.stats.arrays import Floats
+
+FORMAT = 1
+MANIFEST = "model.json"
+_TEST_ROWS = 48
+_TOLERANCE = 1e-6
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def model_id(manifest: bytes) -> str:
+    """The manifest holds every other file's digest, so this names the whole model."""
+    return _sha256(manifest)[:12]
+
+
+@dataclass(frozen=True)
+class LockedModel:
+    study: Study
+    predictor: Predictor
+    calibrator: Calibrator | None  # None where the predictor gives only a score
+    cut_offs: dict[str, CutOffs]  # by group; no other group is scored
+    kinds: dict[str, Kind]  # of the inputs, and of the columns that the study's rules use
+    development: dict[str, Any] = field(default_factory=dict)  # how the fit went, in aggregates
+    provenance: dict[str, Any] = field(default_factory=dict)  # data version, as_of, seed, libraries, parent
+
+    @property
+    def id(self) -> str:
+        return model_id(self.files[MANIFEST])
+
+    @property
+    def predictor_id(self) -> str:
+        """The same for a model and its recalibrations."""
+        return model_id(json.dumps(json.loads(self.files[MANIFEST])["predictor"]).encode())
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return self.predictor.inputs
+
+    @property
+    def groups(self) -> list[str]:
+        return list(self.cut_offs)
+
+    @property
+    def rule_out_groups(self) -> list[str]:
+        return [group for group, own in self.cut_offs.items() if own.rule_out is not None]
+
+    def risk(self, score: Floats, groups: pd.Categorical) -> Floats:
+        return self.calibrator.risk(score, groups) if self.calibrator else np.full(len(score), np.nan)
+
+    def band(self, score: Floats, groups: pd.Categorical) -> pd.Categorical:
+        return assign_bands(self.cut_offs, score, groups)
+
+    def recalibrated(
+        self,
+        changes: Mapping[str, tuple[float, float]],
+        withdraw: Collection[str] = (),
+        provenance: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """A child with an intercept and slope applied to some groups' log odds, and some rule-outs withdrawn."""
+        return replace(
+            self,
+            calibrator=self.calibrator and self.calibrator.adjusted(changes),
+            cut_offs=without_rule_out(self.cut_offs, withdraw),
+            provenance={
+                **self.provenance,
+                "origin": "recalibration",
+                "parent": self.id,
+                **(provenance or {}),
+            },
+        )
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        files = self.predictor.to_files()
+        rows = self._made_up_rows()
+        manifest = {
+            "format": FORMAT,
+            "provenance": self.provenance,
+            "study": self.study.model_dump(mode="json", exclude_none=True),
+            "predictor": {
+                "kind": self.predictor.kind,
+                "files": {name: _sha256(content) for name, content in files.items()},
+            },
+            "kinds": {name: kind.model_dump() for name, kind in self.kinds.items()},
+            "calibrator": self.calibrator and self.calibrator.model_dump(),
+            "cut_offs": {group: own.model_dump() for group, own in self.cut_offs.items()},
+            "development": self.development,
+            "made_up_rows": rows
+            | {
+                "results": [[None if np.isnan(x) else x for x in own] for own in self._results(rows).tolist()]
+            },
+        }
+        return {MANIFEST: json.dumps(manifest, indent=1, default=str, allow_nan=False).encode()} | files
+
+    @classmethod
+    def from_files(cls, name: str, files: Mapping[str, bytes]) -> Self:
+        """The model called `name`, refused unless its files are unaltered and give its stored test results."""
+        altered = UserError(
+            f"Model {name} has been altered or damaged since it was locked. Restore it from a backup."
+        )
+        if model_id(files.get(MANIFEST, b"")) != name:
+            raise altered
+        manifest = json.loads(files[MANIFEST])
+        if manifest["format"] > FORMAT:
+            raise UserError(
+                f"Model {name} is in format {manifest['format']}, from a later release. Upgrade oncotriage."
+            )
+        digests = manifest["predictor"]["files"]
+        if any(_sha256(files.get(file, b"")) != digest for file, digest in digests.items()):
+            raise altered
+        model = cls(
+            study=Study.model_validate(manifest["study"]),
+            predictor=predictor_from_files(manifest["predictor"]["kind"], files),
+            calibrator=manifest["calibrator"] and Calibrator.model_validate(manifest["calibrator"]),
+            cut_offs={group: CutOffs.model_validate(own) for group, own in manifest["cut_offs"].items()},
+            kinds={column: Kind.model_validate(kind) for column, kind in manifest["kinds"].items()},
+            development=manifest["development"],
+            provenance=manifest["provenance"],
+        )
+        model.__dict__["files"] = {
+            file: files[file] for file in [MANIFEST, *digests]
+        }  # as stored, not as rewritten
+        rows = manifest["made_up_rows"]
+        if not np.allclose(
+            model._results(rows), np.array(rows["results"], float), _TOLERANCE, _TOLERANCE, equal_nan=True
+        ):
+            locked_with = ", ".join(
+                f"{library} {version}" for library, version in model.provenance.get("libraries", {}).items()
+            )
+            raise UserError(
+                f"Model {name} no longer gives its stored test rows their risks. It was locked with {locked_with}."
+            )
+        return model
+
+    def _made_up_rows(self) -> dict[str, Any]:
+        random = np.random.default_rng(0)
+        values = {}
+        for declared in self.inputs:
+            if declared.type == "category":
+                column = random.choice(declared.levels, _TEST_ROWS).tolist()
+            else:
+                low, high = self.predictor.usual_range(declared.name)
+                column = [float(f"{x:.3g}") for x in low + (high - low) * random.random(_TEST_ROWS) ** 2]
+            values[declared.name] = [
+                None if not declared.required and random.random() < 0.3 else x for x in column
+            ]
+        return {
+            "groups": [self.groups[row % len(self.groups)] for row in range(_TEST_ROWS)],
+            "values": values,
+        }
+
+    def _results(self, rows: Mapping[str, Any]) -> Floats:
+        """The rows' scores and risks."""
+        groups = categorical(rows["groups"])
+        values = {
+            i.name: categorical(rows["values"][i.name])
+            if i.type == "category"
+            else np.array(rows["values"][i.name], float)
+            for i in self.inputs
+        }
+        score = self.predictor.score(values, groups)
+        return np.array([score, self.risk(score, groups)])

@@ -1,0 +1,62 @@
+"""Anything that turns declared inputs into a score."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from oncotriage.errors import UserError
+from oncotriage.models.inputs import Input
+from oncotriage.schemas.catalogue import find_analyte
+from oncotriage.schemas.measurements import Column
+from oncotriage.stats.arrays import Floats
+
+Values = Mapping[str, Column]
+# The only classes that a stored model can name.
+_KINDS = {"learned": ("oncotriage.models.learned", "Learned")}
+
+
+class Predictor(ABC):
+    kind: ClassVar[str]
+    inputs: tuple[Input, ...]
+    scale: Literal["logit", "score"]  # log odds, or only an order
+
+    @abstractmethod
+    def score(self, values: Values, groups: pd.Categorical) -> Floats:
+        """Each row's raw score. Higher is riskier."""
+
+    @abstractmethod
+    def contributions(self, values: Values, groups: pd.Categorical) -> dict[str, Floats]:
+        """How far each input moved each row's score: SHAP values for trees."""
+
+    @abstractmethod
+    def to_files(self) -> dict[str, bytes]: ...
+
+    @classmethod
+    @abstractmethod
+    def from_files(cls, files: Mapping[str, bytes]) -> Self: ...
+
+    def gain(self) -> dict[str, float]:
+        """Each input's share of the trees' gain. Empty without trees."""
+        return {}
+
+    def refusals(self, values: Values) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+        """Reasons of the predictor's own not to score, each with its rows."""
+        return iter(())
+
+    def usual_range(self, name: str) -> tuple[float, float]:
+        """Where to make up values of a numeric input."""
+        analyte = find_analyte(name)
+        return (analyte.possible[0], analyte.possible[1]) if analyte else (0, 1)
+
+
+def predictor_from_files(kind: str, files: Mapping[str, bytes]) -> Predictor:
+    if kind not in _KINDS:
+        raise UserError(f"This model's predictor ({kind!r}) is from a later release. Upgrade oncotriage.")
+    module, name = _KINDS[kind]
+    predictor: Predictor = getattr(import_module(module), name).from_files(files)
+    return predictor

@@ -1,0 +1,92 @@
+"""The one path from cleaned rows to risks and bands."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from oncotriage.cohorts.eligibility import rule_failures
+from oncotriage.models.encoding import positions
+from oncotriage.models.inputs import Input, input_faults, input_gaps
+from oncotriage.models.locked import LockedModel
+from oncotriage.models.predictor import Predictor
+from oncotriage.schemas.cohort_settings import Rule
+from oncotriage.schemas.labels import categorical
+from oncotriage.schemas.measurements import Column, Measurements
+from oncotriage.stats.arrays import Floats
+
+Reasons = Iterable[tuple[str, NDArray[np.bool_]]]  # each with the rows that it applies to
+
+
+@dataclass(frozen=True)
+class Scores:
+    score: Floats  # raw; NaN where not scored
+    risk: Floats
+    band: pd.Categorical
+    reason: pd.Categorical  # why not scored, or missing
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(vars(self))
+
+
+def score_rows(
+    model: LockedModel, measured: Measurements, groups: pd.Categorical, refusals: Reasons = ()
+) -> Scores:
+    """Score each row that can be trusted. `refusals` are the caller's own reasons not to, and come first."""
+    measured = as_inputs(model.inputs, measured, len(groups))
+    reason = why_not_scored(
+        model.predictor, model.study.cohort.include, model.groups, measured, groups, refusals
+    )
+    rows = np.flatnonzero(reason.codes < 0)
+    score = np.full(len(groups), np.nan)
+    if len(rows) == len(groups) > 0:
+        score = model.predictor.score(measured.values, groups)
+    elif len(rows):
+        score[rows] = model.predictor.score(measured.take(rows).values, groups[rows])
+    return Scores(score, model.risk(score, groups), model.band(score, groups), reason)
+
+
+def as_inputs(inputs: Sequence[Input], measured: Measurements, rows: int) -> Measurements:
+    """With a column under each input's exact name, empty if the data have none."""
+    values: dict[str, Column] = {}
+    faults: dict[str, NDArray[np.int8]] = {}
+    for declared in inputs:
+        if declared.name in measured.values:
+            continue
+        if held := measured.find(declared.name):
+            values[declared.name] = measured.values[held]
+            faults |= {declared.name: measured.faults[held]} if held in measured.faults else {}
+        else:
+            values[declared.name] = (
+                np.full(rows, np.nan) if declared.type == "number" else categorical([], np.full(rows, -1))
+            )
+    return measured | Measurements(values, faults)
+
+
+def why_not_scored(
+    predictor: Predictor,
+    rules: Sequence[Rule],
+    seen_groups: Collection[str],
+    measured: Measurements,
+    groups: pd.Categorical,
+    refusals: Reasons = (),
+) -> pd.Categorical:
+    """Each row's first reason not to be scored, or missing."""
+    reasons: list[str] = []
+    codes = np.full(len(groups), -1)
+    for reason, rows in chain(
+        refusals,
+        input_faults(predictor.inputs, measured),
+        rule_failures(rules, measured, len(groups)),
+        [("no group is given", groups.codes < 0)],
+        [("a group that the model has not seen", positions(groups, list(seen_groups)) < 0)],
+        input_gaps(predictor.inputs, measured),
+        predictor.refusals(measured.values),
+    ):
+        if rows.any():
+            codes[rows & (codes < 0)] = len(reasons)
+            reasons.append(reason)
+    return categorical(reasons, codes)

@@ -1,0 +1,91 @@
+"""XGBoost. No other module imports it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xgboost
+from numpy.typing import NDArray
+
+from oncotriage.models.encoding import Matrix
+from oncotriage.models.sample import Sample
+from oncotriage.models.tuning import Range, Settings
+from oncotriage.stats.arrays import Floats
+
+SPACE = {
+    "max_depth": Range(2, 7),
+    "min_child_weight": Range(0.5, 50.0),
+    "lambda": Range(1.0, 300.0),
+    "colsample_bytree": Range(0.25, 1.0),
+}
+FIRST = [
+    dict(zip(SPACE, start, strict=True))
+    for start in [(2, 2.0, 30.0, 0.4), (4, 5.0, 50.0, 0.4), (6, 1.0, 10.0, 0.6)]
+]
+_BINS = 64
+_FIXED = {"objective": "binary:logistic", "eta": 0.12, "max_bin": _BINS, "nthread": 1, "verbosity": 0}
+
+
+@dataclass(frozen=True)
+class Trees:
+    booster: xgboost.Booster
+
+    def log_odds(self, matrix: Matrix) -> Floats:
+        return np.asarray(self.booster.inplace_predict(matrix, predict_type="margin"), float)
+
+    def contributions(self, matrix: Matrix) -> Floats:
+        return np.asarray(
+            self.booster.predict(xgboost.DMatrix(matrix, nthread=1), pred_contribs=True)[:, :-1], float
+        )
+
+    def gain(self, columns: int) -> Floats:
+        gains = self.booster.get_score(importance_type="total_gain")
+        return np.array([gains.get(f"f{column}", 0) for column in range(columns)], float)
+
+    def to_bytes(self) -> bytes:
+        return bytes(self.booster.save_raw("ubj"))
+
+
+def from_bytes(content: bytes) -> Trees:
+    return Trees(xgboost.Booster({"nthread": 1}, model_file=bytearray(content)))
+
+
+@dataclass(frozen=True)
+class _Run:
+    booster: xgboost.Booster
+    rows: "_Binned"
+
+    def grow(self, rounds: int) -> Floats:
+        start = self.booster.num_boosted_rounds()
+        for number in range(start, start + rounds):
+            self.booster.update(self.rows.training, number)
+        return np.asarray(self.booster.predict(self.rows.held_out, output_margin=True), float)
+
+    def first(self, rounds: int) -> Trees:
+        return Trees(self.booster[:rounds])
+
+
+@dataclass(frozen=True)
+class _Binned:
+    training: xgboost.DMatrix
+    held_out: xgboost.DMatrix
+    seed: int
+
+    def start(self, settings: Settings) -> _Run:
+        own = dict(settings)
+        own.pop("random_splits", None)
+        own["scale_pos_weight"] = own.pop("class_weight")
+        # XGBoost's random numbers belong to the thread, which the folds share.
+        seeded = {"seed": self.seed + 1, "seed_per_iteration": True}
+        return _Run(xgboost.Booster(_FIXED | own | seeded, [self.training, self.held_out]), self)
+
+
+def bin_rows(sample: Sample, training: NDArray[Any], held_out: NDArray[Any]) -> _Binned:
+    rows = xgboost.QuantileDMatrix(
+        sample.matrix[training],
+        sample.outcome[training],
+        weight=sample.weight[training],
+        max_bin=_BINS,
+        nthread=1,
+    )
+    return _Binned(rows, xgboost.DMatrix(sample.matrix[held_out], nthread=1), sample.seed)

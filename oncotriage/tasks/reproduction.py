@@ -1,0 +1,52 @@
+"""Making a model again from the data, study and seed that it records."""
+
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from oncotriage.cohorts.building import build_cohort
+from oncotriage.cohorts.cohort import DEVELOP
+from oncotriage.errors import UserError
+from oncotriage.models.development import develop, library_versions
+from oncotriage.models.locked import LockedModel
+from oncotriage.models.scoring import score_rows
+from oncotriage.progress import step
+from oncotriage.storage.versions import restored
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks.ingest import open_tables
+
+TOLERANCE = 1e-6
+
+
+def reproduce_model(workspace: Workspace, model: LockedModel) -> dict[str, Any]:
+    """Nothing cached is used: the data come from DVC, and are cleaned, linked and fitted afresh."""
+    provenance = model.provenance
+    if provenance["origin"] != "train":
+        raise UserError(f"Model {model.id} was not made by `train`.")
+    with (
+        step("Restoring and linking the data"),
+        restored(workspace, provenance["data_version"]) as folder,
+        open_tables(Workspace(folder), model.study) as tables,
+    ):
+        cohort = build_cohort(tables, date.fromisoformat(provenance["as_of"]))
+    with step("Fitting again") as advance:
+        again = develop(cohort.labelled(DEVELOP), model.study, provenance, on_progress=advance).model
+    before, after = (score_rows(own, cohort.measured, cohort.groups) for own in (model, again))
+    measure = "risk" if model.calibrator else "score"
+    difference = float(np.nanmax(np.abs(getattr(before, measure) - getattr(after, measure)), initial=0))
+    changed = int((before.band != after.band).sum())
+    now = library_versions()
+    return {
+        "model": model.id,
+        "reproduced": difference <= TOLERANCE and not changed,
+        "data_version": provenance["data_version"],
+        "rows": int(np.isfinite(before.score).sum()),
+        "largest_difference": difference,
+        "bands_changed": changed,
+        "libraries_changed": {
+            name: [own, now.get(name)]
+            for name, own in provenance["libraries"].items()
+            if now.get(name) != own
+        },
+    }
