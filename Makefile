@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint benchmarks constraints
+
+install: .venv/installed
+
+# uv does in half a minute what takes pip several.
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13) and "oncotriage needs Python 3.11 to 3.13: try `make PYTHON=python3.12 ...`")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --native-tls --compile-bytecode --python .venv --constraint constraints.txt --editable '.[dev]' \
+		|| $(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/oncotriage demo .
+
+test: install
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: install
+	$(BIN)/python -m benchmarks
+
+constraints: install
+	echo uv | $(BIN)/uv pip compile --quiet --native-tls --universal --python-version 3.11 --all-extras \
+		--no-header --no-annotate --output-file constraints.txt pyproject.toml -
