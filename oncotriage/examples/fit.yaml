@@ -33,3 +33,5 @@ comparators:
   - fit-threshold@160                   # the first sets the number of referrals
   - network: {terms: [*fit, age, *sex, *history], sizes: [1, 2, 3, 4, 5], decays: [0.01, 0.1]}
   - cooper-fit
+
+bands: {fast_track: 0.33}               # colonoscopy is scarce: refer enough to find a third of the cases

@@ -76,3 +76,5 @@ model:
       - thromboembolism
 
 comparators: [nice-2005-3, bristol-birmingham, caper, nice-2005-1, nice-2005-2]
+
+bands: {fast_track: 0.33}             # the sensitivity of the NICE rules in the paper

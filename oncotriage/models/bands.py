@@ -51,28 +51,41 @@ class Scored(NamedTuple):
 
 
 def set_cut_offs(
-    rows: Scored, on_the_day: Scored | None, groups: Sequence[str], targets: BandSettings
+    rows: Scored,
+    on_the_day: Scored | None,
+    groups: Sequence[str],
+    targets: BandSettings,
+    fast_track: float | None = None,
 ) -> dict[str, CutOffs]:
+    """`fast_track` is a published model's own cut-off, which stands in place of the target's."""
     return {
-        group: _cut_offs(rows.of(group), on_the_day and on_the_day.of(group), rows, targets, group)
+        group: _cut_offs(
+            rows.of(group), on_the_day and on_the_day.of(group), rows, targets, group, fast_track
+        )
         for group in groups
     }
 
 
 def _cut_offs(
-    rows: Scored, on_the_day: Scored | None, pooled: Scored, targets: BandSettings, group: str
+    rows: Scored,
+    on_the_day: Scored | None,
+    pooled: Scored,
+    targets: BandSettings,
+    group: str,
+    given: float | None,
 ) -> CutOffs:
-    borrowed = bool(rows.outcome.sum() < FEWEST_CASES)
+    borrowed = given is None and bool(rows.outcome.sum() < FEWEST_CASES)
     source = pooled if borrowed else rows
     fast = Roc.of(source.outcome, source.score).at_sensitivity(targets.fast_track)
     assert fast  # fitting needs cases
+    fast_track = fast.threshold if given is None else given
     share = targets.rule_out_by_group.get(group, targets.rule_out)
     target = Roc.of(rows.outcome, rows.score).at_specificity(share) if share and len(rows.score) else None
     if not target:
-        return CutOffs(fast_track=fast.threshold, fast_track_borrowed=borrowed)
+        return CutOffs(fast_track=fast_track, fast_track_borrowed=borrowed)
 
     # Nobody is both ruled out and fast-tracked. The last threshold is the target's.
-    thresholds = np.minimum(np.append(np.unique(rows.score), target.threshold), fast.threshold)
+    thresholds = np.minimum(np.append(np.unique(rows.score), target.threshold), fast_track)
     ruled_out, cancers, lower = _below(rows, thresholds)
     early = _below(on_the_day, thresholds)[2] if on_the_day else None
     safe = (lower if early is None else np.minimum(lower, early)) >= targets.npv_goal
@@ -89,7 +102,7 @@ def _cut_offs(
 
     return CutOffs(
         rule_out=thresholds[-1] if safe[-1] else None,
-        fast_track=fast.threshold,
+        fast_track=fast_track,
         fast_track_borrowed=borrowed,
         at_target=evidence(-1),
         widest=evidence(int(np.argmax(np.where(safe, thresholds, -np.inf)))) if safe.any() else None,

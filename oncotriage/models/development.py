@@ -15,15 +15,18 @@ from oncotriage.cohorts.cohort import Cohort
 from oncotriage.errors import UserError
 from oncotriage.models.bands import Scored, set_cut_offs
 from oncotriage.models.calibration import Calibrator
+from oncotriage.models.derived.choice import fit_choice
 from oncotriage.models.fitting import Fit, fit_learned, require_cases
 from oncotriage.models.input_schema import guard_inputs
 from oncotriage.models.inputs import choose_inputs, common_labels
 from oncotriage.models.locked import LockedModel
+from oncotriage.models.published.predictor import Published
 from oncotriage.models.sample import assign_folds
 from oncotriage.models.scoring import why_not_scored
 from oncotriage.models.tuning import Search
 from oncotriage.schemas.labels import fold as folded
 from oncotriage.schemas.measurements import Measurements
+from oncotriage.schemas.model_settings import BandSettings
 from oncotriage.schemas.study import Study
 from oncotriage.stats.arrays import Flags, Floats
 
@@ -65,7 +68,12 @@ def develop(
     """
     weight = np.ones(len(rows)) if weights is None else weights / weights.mean()
     search = Search(fingerprint(rows, study, weight, without), journal, study.seed, on_progress)
-    fit = fit_predictor(rows, study, weight, without, search)
+    require_cases(rows.outcome, "The development period")
+    comparators = {other.label: fit_choice(other, rows, study) for other in study.comparators}
+    if study.model.chosen:
+        fit = fit_choice(study.model, rows, study, weights, without)
+    else:
+        fit = fit_learners(rows, study, weight, without, search)
     groups = common_labels(rows.groups)
     if not groups:
         raise UserError(
@@ -86,17 +94,24 @@ def develop(
         early = np.where(scorable(rows.on_the_day), fit.on_the_day, np.nan)
     own = scored(final)
     require_cases(own.outcome, "The development period, less the rows that could not be scored,")
-    calibrator = Calibrator.fit(
-        own.score, own.outcome, weight[~np.isnan(final)], own.groups, groups, study.model.calibration_degree
+    # An equation is its own calibration, so that what is printed or exported is what scores.
+    calibrator = Calibrator() if fit.predictor.scale == "logit" else None
+    if not (study.model.published or study.model.equation):
+        own_weight, degree = weight[~np.isnan(final)], study.model.calibration_degree
+        calibrator = Calibrator.fit(own.score, own.outcome, own_weight, own.groups, groups, degree)
+    # Matched sets show no predictive value, and so cannot support a rule-out.
+    targets = (
+        BandSettings(rule_out=0, fast_track=study.bands.fast_track) if study.cohort.matched else study.bands
     )
-    cut_offs = set_cut_offs(own, None if early is None else scored(early), groups, study.bands)
+    given = fit.predictor.threshold if isinstance(fit.predictor, Published) else None
+    cut_offs = set_cut_offs(own, None if early is None else scored(early), groups, targets, given)
 
-    used = {
-        folded(name) for name in [*study.rule_columns, *(declared.name for declared in fit.predictor.inputs)]
-    }
+    predictors = [fit.predictor, *(other.predictor for other in comparators.values())]
+    used = {folded(name) for name in [*study.rule_columns, *(i.name for p in predictors for i in p.inputs)]}
     summary = fit.summary | {
         "rows": len(rows),
         "cases": int(rows.outcome.sum()),
+        "comparators": {label: other.summary["derivation"] for label, other in comparators.items()},
         "unused_features": [
             name for name in rows.features if folded(name) not in used and _has_values(rows, name)
         ],
@@ -109,14 +124,12 @@ def develop(
         {name: kind for name, kind in rows.kinds.items() if folded(name) in used},
         summary,
         {**provenance, "seed": study.seed, "libraries": library_versions()},
+        {label: other.predictor for label, other in comparators.items()},
     )
     return Development(model, final, early)
 
 
-def fit_predictor(
-    rows: Cohort, study: Study, weight: Floats, without: Collection[str], search: Search
-) -> Fit:
-    require_cases(rows.outcome, "The development period")
+def fit_learners(rows: Cohort, study: Study, weight: Floats, without: Collection[str], search: Search) -> Fit:
     inputs = tuple(i for i in choose_inputs(rows, study.model.required_share) if i.name not in without)
     if not inputs:
         raise UserError(

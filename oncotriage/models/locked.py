@@ -44,6 +44,7 @@ class LockedModel:
     kinds: dict[str, Kind]  # of the inputs, and of the columns that the study's rules use
     development: dict[str, Any] = field(default_factory=dict)  # how the fit went, in aggregates
     provenance: dict[str, Any] = field(default_factory=dict)  # data version, as_of, seed, libraries, parent
+    comparators: dict[str, Predictor] = field(default_factory=dict)  # for reports, in the study's order
 
     @property
     def id(self) -> str:
@@ -94,6 +95,7 @@ class LockedModel:
     @cached_property
     def files(self) -> dict[str, bytes]:
         files = self.predictor.to_files()
+        others = {label: (other.kind, other.to_files()) for label, other in self.comparators.items()}
         rows = self._made_up_rows()
         manifest = {
             "format": FORMAT,
@@ -103,6 +105,10 @@ class LockedModel:
                 "kind": self.predictor.kind,
                 "files": {name: _sha256(content) for name, content in files.items()},
             },
+            "comparators": [
+                {"label": label, "kind": kind, "files": {name: text.decode() for name, text in own.items()}}
+                for label, (kind, own) in others.items()
+            ],
             "kinds": {name: kind.model_dump() for name, kind in self.kinds.items()},
             "calibrator": self.calibrator and self.calibrator.model_dump(),
             "cut_offs": {group: own.model_dump() for group, own in self.cut_offs.items()},
@@ -138,6 +144,12 @@ class LockedModel:
             kinds={column: Kind.model_validate(kind) for column, kind in manifest["kinds"].items()},
             development=manifest["development"],
             provenance=manifest["provenance"],
+            comparators={
+                other["label"]: predictor_from_files(
+                    other["kind"], {name: text.encode() for name, text in other["files"].items()}
+                )
+                for other in manifest["comparators"]
+            },
         )
         model.__dict__["files"] = {
             file: files[file] for file in [MANIFEST, *digests]

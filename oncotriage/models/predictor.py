@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from importlib import import_module
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,11 @@ from oncotriage.stats.arrays import Floats
 
 Values = Mapping[str, Column]
 # The only classes that a stored model can name.
-_KINDS = {"learned": ("oncotriage.models.learned", "Learned")}
+_KINDS = {
+    "learned": ("oncotriage.models.learned", "Learned"),
+    "published": ("oncotriage.models.published.predictor", "Published"),
+    "network": ("oncotriage.models.derived.network", "PrunedNetwork"),
+}
 
 
 class Predictor(ABC):
@@ -47,6 +51,10 @@ class Predictor(ABC):
     def refusals(self, values: Values) -> Iterator[tuple[str, NDArray[np.bool_]]]:
         """Reasons of the predictor's own not to score, each with its rows."""
         return iter(())
+
+    def remarks(self, results: Floats) -> dict[str, Any]:
+        """Further columns to show beside these risks or scores: text for every row, or one for all."""
+        return {}
 
     def usual_range(self, name: str) -> tuple[float, float]:
         """Where to make up values of a numeric input."""

@@ -36,17 +36,29 @@ def score_rows(
     model: LockedModel, measured: Measurements, groups: pd.Categorical, refusals: Reasons = ()
 ) -> Scores:
     """Score each row that can be trusted. `refusals` are the caller's own reasons not to, and come first."""
-    measured = as_inputs(model.inputs, measured, len(groups))
-    reason = why_not_scored(
-        model.predictor, model.study.cohort.include, model.groups, measured, groups, refusals
-    )
+    rules = model.study.cohort.include
+    score, reason = raw_scores(model.predictor, rules, model.groups, measured, groups, refusals)
+    return Scores(score, model.risk(score, groups), model.band(score, groups), reason)
+
+
+def raw_scores(
+    predictor: Predictor,
+    rules: Sequence[Rule],
+    seen_groups: Collection[str],
+    measured: Measurements,
+    groups: pd.Categorical,
+    refusals: Reasons = (),
+) -> tuple[Floats, pd.Categorical]:
+    """Each row's raw score, or NaN and the reason."""
+    measured = as_inputs(predictor.inputs, measured, len(groups))
+    reason = why_not_scored(predictor, rules, seen_groups, measured, groups, refusals)
     rows = np.flatnonzero(reason.codes < 0)
     score = np.full(len(groups), np.nan)
     if len(rows) == len(groups) > 0:
-        score = model.predictor.score(measured.values, groups)
+        score = predictor.score(measured.values, groups)
     elif len(rows):
-        score[rows] = model.predictor.score(measured.take(rows).values, groups[rows])
-    return Scores(score, model.risk(score, groups), model.band(score, groups), reason)
+        score[rows] = predictor.score(measured.take(rows).values, groups[rows])
+    return score, reason
 
 
 def as_inputs(inputs: Sequence[Input], measured: Measurements, rows: int) -> Measurements:

@@ -1,5 +1,6 @@
 """`model.equation`, `model.network` and `comparators` in the study file."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
@@ -8,6 +9,7 @@ from oncotriage.schemas.section import Names, Section
 from oncotriage.schemas.terms import Value, When
 
 PValue = Annotated[float, Field(gt=0, lt=1)]
+Folds = Annotated[int, Field(ge=2, le=20)]
 UpdateChoice = Literal["keep", "closed_test", "intercept", "recalibrate", "revise"]
 
 
@@ -25,6 +27,10 @@ class InputTerm(Value):
     def name(self) -> str:
         return str(self)
 
+    @property
+    def inputs(self) -> set[str]:
+        return {self.input}
+
     @model_validator(mode="after")
     def _bands_are_plain(self) -> Self:
         if self.cuts and (self.name != self.input or list(self.cuts) != sorted(set(self.cuts))):
@@ -39,6 +45,10 @@ class LevelsTerm(Section):
 
     name: str
     levels: dict[str, When] = Field(min_length=1)
+
+    @property
+    def inputs(self) -> set[str]:
+        return {name for when in self.levels.values() for option in when for name in option}
 
 
 class EquationSettings(Section):
@@ -62,6 +72,8 @@ class EquationSettings(Section):
     """The penalty's lambda, as in glmnet. Default: that with the least cross-validated deviance."""
     l1_ratio: float = Field(0.5, gt=0, lt=1)
     """The lasso's share of the elastic net."""
+    folds: Folds = 10
+    """Cross-validation folds. Each repeats the screen, the elimination and the penalty's choice."""
 
     @property
     def l1_ratios(self) -> dict[str, float]:
@@ -84,6 +96,7 @@ class NetworkSettings(Section):
     decays: tuple[PositiveFloat, ...] = Field((0.01, 0.1, 1), min_length=1)
     """The weight decays to try, as in R's nnet."""
     prune: bool = True
+    folds: Folds = 10
 
 
 class ModelChoice(Section):
@@ -99,6 +112,20 @@ class ModelChoice(Section):
     @property
     def chosen(self) -> list[str]:
         return [name for name in ("published", "equation", "network") if getattr(self, name) is not None]
+
+    def without(self, features: Collection[str]) -> Self:
+        """The same choice, less the terms that use these features."""
+        settings = self.equation or self.network
+        if not settings:
+            return self
+        gone = {term.name for term in settings.terms if term.inputs & {*features}} | {*features}
+        changes: dict[str, Any] = {"terms": tuple(term for term in settings.terms if term.name not in gone)}
+        if self.equation:
+            changes["force"] = tuple(name for name in self.equation.force if name not in gone)
+            changes["interactions"] = tuple(
+                pair for pair in self.equation.interactions if gone.isdisjoint(pair)
+            )
+        return self.model_copy(update={self.chosen[0]: settings.model_copy(update=changes)})
 
     @model_validator(mode="after")
     def _one_choice(self) -> Self:

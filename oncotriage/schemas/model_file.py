@@ -104,6 +104,7 @@ class ModelFile(Section):
     population: Population
     inputs: dict[str, ModelInput] = Field(min_length=1)
     intercept: float = 0
+    intercept_source: Source = "printed"
     terms: tuple[Term, ...] = Field(min_length=1)
     must_refer: MustRefer | None = None
     risk_from_score: RiskFromScore | None = None

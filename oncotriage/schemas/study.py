@@ -3,6 +3,7 @@
 from typing import Self
 
 from pydantic import Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from oncotriage.schemas.cohort_settings import (
     CohortSettings,
@@ -15,6 +16,7 @@ from oncotriage.schemas.cohort_settings import (
 from oncotriage.schemas.derivation_settings import Comparator
 from oncotriage.schemas.event_features import EventFeature
 from oncotriage.schemas.labels import fold
+from oncotriage.schemas.model_file import ModelFile
 from oncotriage.schemas.model_settings import BandSettings, ModelSettings
 from oncotriage.schemas.monitor_settings import MonitorSettings
 from oncotriage.schemas.report_settings import ReportSettings
@@ -39,6 +41,8 @@ class Study(Section):
     model: ModelSettings = Field(default_factory=ModelSettings)
     comparators: tuple[Comparator, ...] = ()
     """Published models, equations or networks to report beside the model."""
+    published_files: SkipJsonSchema[dict[str, ModelFile]] = Field(default_factory=dict)
+    """The model files that the study names, by path. Training reads them in, so that they are locked with it."""
     bands: BandSettings = Field(default_factory=BandSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
     monitor: MonitorSettings = Field(default_factory=MonitorSettings)

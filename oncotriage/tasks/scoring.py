@@ -15,6 +15,7 @@ from oncotriage.errors import UserError
 from oncotriage.models.bands import NOT_SCORED
 from oncotriage.models.input_schema import guard_inputs
 from oncotriage.models.locked import LockedModel
+from oncotriage.models.predictor import Predictor
 from oncotriage.models.scoring import Reasons, as_inputs, score_rows
 from oncotriage.monitoring.holds import Restrictions
 from oncotriage.schemas.labels import categorical
@@ -26,6 +27,7 @@ from oncotriage.storage.extracts import read_extract
 from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.checking import check_tables
 from oncotriage.tasks.ingest import open_tables
+from oncotriage.tasks.restricted import held_rows
 
 
 def study_for(model: LockedModel, current: Study) -> Study:
@@ -144,19 +146,18 @@ def restricted_scores(
     scores = score_rows(model, measured, groups, refusals).frame()
     if not (restrictions.holds or restrictions.suspended):
         return scores
-    features, group_names = measured.frame()[[declared.name for declared in model.inputs]], pd.Series(groups)
-    dates = sampled = None
-    if cohort:
-        dates = cohort.events["date"]
-        sampled = pd.DataFrame(
-            {name: dates + pd.to_timedelta(days, "D") for name, days in cohort.sampled.items()}
-        )
-    held = restrictions.held(features, group_names, dates, sampled)
-    return restrictions.apply(scores.rename(columns={"score": "raw"}), group_names, held).rename(
-        columns={"raw": "score"}
-    )
+    held = held_rows([declared.name for declared in model.inputs], restrictions, measured, groups, cohort)
+    return restrictions.apply(scores, pd.Series(groups), held)
 
 
 def _output(scores: pd.DataFrame, id_column: str, model: LockedModel) -> pd.DataFrame:
-    columns = ["id", "risk", *["score"] * (model.calibrator is None), "band", "reason"]
-    return scores[columns].rename(columns={"id": id_column}).assign(model=model.id)
+    return output_table(scores, id_column, model.predictor, model.provenance.get("name") or model.id)
+
+
+def output_table(scores: pd.DataFrame, id_column: str, predictor: Predictor, model: str) -> pd.DataFrame:
+    """What `score` writes. A score that is not a risk has a column of its own, and leaves `risk` blank."""
+    result = "risk" if predictor.scale == "logit" else "score"
+    table = scores[list(dict.fromkeys(["id", "risk", result, "band", "reason"]))].rename(
+        columns={"id": id_column}
+    )
+    return table.assign(model=model, **predictor.remarks(scores[result].to_numpy(float)))

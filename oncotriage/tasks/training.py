@@ -19,6 +19,7 @@ from oncotriage.progress import step
 from oncotriage.storage import record
 from oncotriage.storage.digests import still_copying
 from oncotriage.storage.files import digest, replacing
+from oncotriage.storage.model_files import with_model_files
 from oncotriage.storage.registry import load_model, save_model
 from oncotriage.storage.versions import data_manifest, version_data, version_id
 from oncotriage.storage.workspace import Workspace
@@ -34,7 +35,8 @@ class Training:
     development: Development
 
     def __init__(self, workspace: Workspace, as_of: date) -> None:
-        self.workspace, self.as_of, self.study = workspace, as_of, workspace.study()
+        self.workspace, self.as_of = workspace, as_of
+        self.study = with_model_files(workspace.study(), workspace.root)
         self.result: dict[str, Any] = {"as_of": as_of.isoformat(), "simulated": self.study.simulated}
         self._lock, self._reading = ExitStack(), ExitStack()
 

@@ -12,17 +12,30 @@ from oncotriage.cli.summaries import paragraph
 @click.command()
 @click.argument("file", type=options.PATH, required=False)
 @options.out
-@click.option("--model", metavar="ID", help="The model to use (default: the champion).")
+@click.option(
+    "--model", metavar="ID", help="A locked model (default: the champion), a published one, or a model file."
+)
+@click.option("--id", "id_column", metavar="COLUMN", help="FILE's identifier, if it has an unusual name.")
 @options.workspace
 @options.as_of
 @options.as_json
 def command(
-    file: Path | None, out: Path, model: str | None, workspace: Path, as_of: str | None, as_json: bool
+    file: Path | None,
+    out: Path,
+    model: str | None,
+    id_column: str | None,
+    workspace: Path,
+    as_of: str | None,
+    as_json: bool,
 ) -> None:
     """Score the workspace's index events, or a FILE of patients."""
     from oncotriage.api.score import score
 
-    show(score(file, out=out, model=model, workspace=workspace, as_of=as_of), as_json, _describe)
+    show(
+        score(file, out=out, model=model, id_column=id_column, workspace=workspace, as_of=as_of),
+        as_json,
+        _describe,
+    )
 
 
 def _describe(result: dict[str, Any]) -> Iterator[str]:
@@ -30,4 +43,8 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
     yield from aligned(["Band", "rows"], [*result["bands"].items(), *reasons])
     if result["absent_inputs"]:
         yield paragraph("The file has no column for: ", ", ".join(result["absent_inputs"]))
+    if result["gives"]:
+        yield f"The model gives {result['gives']}."
+    for caution in result["cautions"]:
+        yield paragraph("Caution: ", caution)
     yield f"Wrote {result['rows']:,} rows, scored by {result['model']}, to {result['out']}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from oncotriage.errors import UserError
 from oncotriage.models.published.inputs import ModelRows, read_inputs
@@ -17,6 +17,9 @@ from oncotriage.schemas.model_file import ModelFile, ModelInput
 from oncotriage.schemas.terms import Inputs, Term, any_holds
 from oncotriage.schemas.values import parse_value
 from oncotriage.stats.arrays import Flags, Floats
+
+FEWEST_FOR_A_MEAN = 30
+FAR = math.log(2)  # on the log odds
 
 
 def term_matrix(terms: Sequence[Term], inputs: Inputs) -> Floats:
@@ -80,6 +83,19 @@ class Calculator:
         low, high = self.file.rule_out_below, self.file.fast_track_from
         must_refer = self.file.must_refer.score if self.file.must_refer and not self.file.gives_risk else None
         return low.value if low else None, high.value if high else must_refer
+
+    def doubt(self, risks: Floats) -> str | None:
+        """A warning if these patients' mean risk is far from the source's, as after a misprint or a wrong unit."""
+        if not self.file.reported_mean_risk or np.isfinite(risks).sum() < FEWEST_FOR_A_MEAN:
+            return None
+        mean, (low, high) = float(np.nanmean(risks)), self.file.reported_mean_risk
+        if logit(low) - FAR < logit(mean) < logit(high) + FAR:
+            return None
+        reported = f"{low:.1%}" if low == high else f"{low:.1%} to {high:.1%}"
+        return (
+            f"{self.file.name} gives these patients a mean risk of {100 * mean:.2g}%, far from the {reported} of its "
+            "source. Check its coefficients, the inputs' units, and that these are the patients it is meant for."
+        )
 
     def made_up(self, patients: Sequence[dict[str, str]]) -> Measurements:
         """Patients written as in worked examples: in the model's units, and without their absent findings."""

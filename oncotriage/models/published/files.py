@@ -2,7 +2,7 @@
 
 import io
 import math
-import re
+from collections.abc import Mapping
 from difflib import get_close_matches
 from importlib.resources import files
 
@@ -30,6 +30,17 @@ def library_model(name: str) -> ModelFile:
     return parse_model_file((_LIBRARY / f"{name}.yaml").read_bytes(), name)
 
 
+def find_model(reference: str, own_files: Mapping[str, ModelFile]) -> ModelFile:
+    """The model that `reference` names: one of `own_files`, by path, or the library's."""
+    name, threshold = split_threshold(reference)
+    file = own_files.get(name) or library_model(name)
+    return file if threshold is None else at_threshold(file, threshold)
+
+
+def is_path(name: str) -> bool:
+    return name.lower().endswith((".yaml", ".yml"))
+
+
 def parse_model_file(content: bytes, place: str) -> ModelFile:
     """Refused unless it gives its own worked examples."""
     file = parse_settings(content, ModelFile, place)
@@ -40,7 +51,7 @@ def parse_model_file(content: bytes, place: str) -> ModelFile:
 def split_threshold(reference: str) -> tuple[str, float | None]:
     """`fit-threshold@160` is a name and the result from which to fast-track."""
     name, at, threshold = reference.rpartition("@")
-    if not at or re.search(r"\.ya?ml$", threshold, re.IGNORECASE):
+    if not at or is_path(threshold):
         return reference, None
     try:
         if math.isfinite(value := float(threshold)):

@@ -4,12 +4,13 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from oncotriage.errors import UserError
 from oncotriage.models.published.calculator import Calculator, term_matrix
 from oncotriage.models.published.files import with_new_examples
 from oncotriage.schemas.derivation_settings import UpdateChoice
-from oncotriage.schemas.model_file import ModelFile, RiskFromScore
+from oncotriage.schemas.model_file import CutOff, ModelFile, RiskFromScore
 from oncotriage.schemas.terms import Inputs
 from oncotriage.stats.arrays import Floats
 from oncotriage.stats.closed_test import UpdateKind, closed_test
@@ -77,7 +78,11 @@ def _with_risk(file: ModelFile, inputs: Inputs, outcome: Floats, choice: UpdateC
             f"{file.name} cannot be recalibrated: on these rows, risk does not rise steadily with its score."
         )
     link = RiskFromScore(intercept=fit.coefficients[0], slope=fit.coefficients[1])
-    return _changed(file, risk_from_score=link, risk_groups=())
+    cut_off = None
+    if (score := Calculator(file).cut_offs[1]) is not None:  # a hair under, so that those on it stay above
+        risk = expit(link.intercept + link.slope * np.arcsinh(score) - 1e-9)
+        cut_off = CutOff(value=risk, source="derived", note=f"The risk at a score of {score:g}.")
+    return _changed(file, risk_from_score=link, risk_groups=(), fast_track_from=cut_off)
 
 
 def _with_slopes(file: ModelFile, intercept: float, slopes: Floats) -> ModelFile:
@@ -87,12 +92,12 @@ def _with_slopes(file: ModelFile, intercept: float, slopes: Floats) -> ModelFile
         else term.model_copy(update={"weight": slope, "source": "fitted", "note": ""})
         for term, slope in zip(file.terms, slopes.tolist(), strict=True)
     ]
-    return _changed(file, intercept=intercept, terms=tuple(terms))
+    return _changed(file, intercept=intercept, intercept_source="fitted", terms=tuple(terms))
 
 
 def _changed(file: ModelFile, **changes: Any) -> ModelFile:
-    """What was said of the original's level of risk no longer holds."""
-    stale = {"fast_track_from": None, "rule_out_below": None, "reported_mean_risk": None, "caution": ""}
+    """Thresholds of risk stay. The original's rule-out and mean risk no longer hold."""
+    stale = {"rule_out_below": None, "reported_mean_risk": None}
     name = file.name.partition("@")[0].removesuffix("-updated") + "-updated"
     notes = (f"Updated on local data from {file.name}.",)
     changed = file.model_copy(update=stale | {"name": name, "notes": notes} | changes)

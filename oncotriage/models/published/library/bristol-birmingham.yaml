@@ -5,15 +5,15 @@ kind: odds_ratios
 outcome: colorectal cancer
 citation: Marshall et al., Gut 2011
 caution: >-
-  It comes from matched cases and controls, so it ranks patients and gives no risk. The paper sets no referral
-  score: only must-refer findings are fast-tracked unless you name one, as in `bristol-birmingham@15`.
+  The paper sets no referral score. Outside a study, only must-refer findings are fast-tracked unless you name
+  one, as in `bristol-birmingham@15`.
 population:
   description: Primary-care patients aged 30 or more. Findings and results are those of the last two years.
   limits: {age: {at_least: 30}}
 inputs:
   age: {unit: years}
-  constipation: {finding: yes, description: "or a new laxative"}
-  diarrhoea: {finding: yes, description: "episodes, or of a new antimotility drug"}
+  constipation: {finding: yes, description: "it or a new laxative"}
+  diarrhoea: {finding: yes, description: "episodes of it or of a new antimotility drug"}
   change_in_bowel_habit: {finding: yes}
   abdominal_pain: {finding: yes, description: "episodes of pain or tenderness, or of a new antispasmodic"}
   rectal_bleeding: {finding: yes}

@@ -4,14 +4,14 @@ title: CAPER score
 kind: points
 outcome: colorectal cancer
 citation: Hamilton, Br J Cancer 2009, as scored in Marshall et al., Gut 2011
-caution: It gives points, not a risk. The limits of its two haemoglobin bands are assumed.
+caution: The limits of its two haemoglobin bands are assumed.
 population:
   description: Primary-care patients aged 40 or more. Findings and results are those of the last two years.
   limits: {age: {at_least: 40}}
 inputs:
   age: {unit: years}
-  constipation: {finding: yes, description: "or a new laxative"}
-  diarrhoea: {finding: yes, description: "episodes, or of a new antimotility drug"}
+  constipation: {finding: yes, description: "it or a new laxative"}
+  diarrhoea: {finding: yes, description: "episodes of it or of a new antimotility drug"}
   abdominal_pain: {finding: yes, description: "episodes of pain or tenderness, or of a new antispasmodic"}
   weight_loss: {finding: yes, description: "recorded as such"}
   weight_loss_percent: {unit: "%", optional: yes, possible: [-300, 90], description: between the last two weights}

@@ -14,6 +14,7 @@ inputs:
   sex: {levels: [F, M]}
   history: {levels: [first, responder, non_responder], description: response to earlier screening invitations}
 intercept: -4.44
+intercept_source: derived
 terms:
   - {per: log1p(fit), weight: 0.360}
   - {per: age, weight: 0.02}

@@ -4,7 +4,7 @@ title: FIT alone, at a threshold
 kind: points
 outcome: colorectal cancer or advanced adenoma
 citation: The comparator in Cooper et al., Br J Cancer 2017
-caution: The score is the FIT result, not a risk. Name your own threshold, as in `fit-threshold@160`.
+caution: Choose the threshold for your own service, as in `fit-threshold@160`.
 population: {description: Anyone with a quantitative faecal immunochemical test.}
 inputs:
   fit: {unit: ug/g, description: faecal haemoglobin}

@@ -5,8 +5,8 @@ kind: logistic
 outcome: gastrointestinal cancer
 citation: Almilaji et al., Diagn Progn Res 2021, doi:10.1186/s41512-021-00112-8
 caution: >-
-  The coefficients were printed to two decimals, which alone can move a risk tenfold. Treat the risk as an
-  approximation until it is updated on local data. As printed, it rules nobody out.
+  The coefficients were printed to two decimals, which alone can move a risk tenfold. Unless it has been
+  updated on local data, treat the risk as an approximation, and rule nobody out on it.
 population:
   description: >-
     Adults referred with confirmed iron deficiency anaemia, before iron therapy. The inputs cannot show iron

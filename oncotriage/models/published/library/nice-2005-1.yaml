@@ -11,7 +11,7 @@ population:
 inputs:
   age: {unit: years}
   sex: {levels: [F, M]}
-  diarrhoea: {finding: yes, description: "episodes, or of a new antimotility drug"}
+  diarrhoea: {finding: yes, description: "episodes of it or of a new antimotility drug"}
   change_in_bowel_habit: {finding: yes}
   rectal_bleeding: {finding: yes}
   hb: {unit: g/L, optional: yes, description: the latest haemoglobin}

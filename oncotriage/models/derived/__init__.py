@@ -1,0 +1,1 @@
+"""Deriving equations and networks from a study's own rows."""

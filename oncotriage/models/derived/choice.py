@@ -1,0 +1,93 @@
+"""Developing what the study names in place of the learners: a published model, an equation or a network."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oncotriage.cohorts.cohort import Cohort
+from oncotriage.errors import UserError
+from oncotriage.models.derived.equation import derive_equation
+from oncotriage.models.derived.network import derive_network
+from oncotriage.models.fitting import Fit
+from oncotriage.models.predictor import Predictor
+from oncotriage.models.published.calculator import Calculator
+from oncotriage.models.published.files import find_model
+from oncotriage.models.published.predictor import Published
+from oncotriage.models.published.updating import update_model
+from oncotriage.models.sample import assign_folds
+from oncotriage.schemas.derivation_settings import ModelChoice, UpdateChoice
+from oncotriage.schemas.model_file import ModelFile
+from oncotriage.schemas.study import Study
+from oncotriage.stats.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Developed:
+    predictor: Predictor
+    held_out: Floats  # each row's raw score from a fit that did not see it; NaN if it took no part
+    evidence: dict[str, Any]
+
+
+def fit_choice(
+    choice: ModelChoice,
+    rows: Cohort,
+    study: Study,
+    weight: Floats | None = None,
+    without: Collection[str] = (),
+) -> Fit:
+    """Rows are thinned in proportion to `weight`, which keeps the tests and intervals true."""
+    kept = np.ones(len(rows), bool)
+    if weight is not None and not study.cohort.matched:
+        kept = np.random.default_rng(study.seed).random(len(rows)) < weight / weight.max()
+    own = replace(rows.take(kept), features=[name for name in rows.features if name not in without])
+    developed = _developed(choice.without(without), own, study)
+    held_out, early = np.full(len(rows), np.nan), None
+    held_out[kept] = developed.held_out
+    if rows.on_the_day:  # a row whose inputs changed after its index day is scored by the final fit
+        final, early = (
+            developed.predictor.score(view.values, rows.groups) for view in (rows.measured, rows.on_the_day)
+        )
+        early = np.where((early == final) | ~kept, held_out, early)
+    return Fit(developed.predictor, held_out, early, {"derivation": developed.evidence})
+
+
+def _developed(choice: ModelChoice, rows: Cohort, study: Study) -> Developed:
+    if choice.network:
+        return Developed(*derive_network(rows, study, choice.network))
+    if choice.equation:
+        file, held_out, evidence = derive_equation(rows, study, choice.equation)
+        return Developed(Published.for_cohort(file, rows), held_out, evidence)
+    assert choice.published
+    return adopt(find_model(choice.published, study.published_files), choice.update, rows, study)
+
+
+def adopt(file: ModelFile, update: UpdateChoice, rows: Cohort, study: Study) -> Developed:
+    predictor = Published.for_cohort(file, rows)
+    read = predictor.calculator.read(rows.measured)
+    usable, outcome = read.usable, rows.outcome
+    if not usable.any() and update != "keep":
+        raise UserError(
+            f"{file.name} scores no development row, mostly since {pd.Series(read.reasons).mode()[0]}."
+        )
+
+    def of(wanted: np.ndarray[Any, Any]) -> Mapping[str, Any]:
+        return {name: column[wanted] for name, column in read.inputs.items()}
+
+    evidence: dict[str, Any] = {"rows": int(usable.sum()), "events": int(outcome[usable].sum())}
+    evidence["left_out"] = len(rows) - evidence["rows"]
+    updated = file
+    if update != "keep":
+        updated, evidence["update"] = update_model(file, of(usable), outcome[usable], update)
+        evidence["original"] = {"intercept": file.intercept, "weights": [term.weight for term in file.terms]}
+    held_out = np.where(usable, Calculator(updated).raw(read.inputs), np.nan)
+    if update != "keep" and evidence["update"]["decision"] == "revise":  # only this reorders the patients
+        fold = assign_folds(rows.events["patient"], outcome, study.model.folds, study.seed)
+        for number in range(study.model.folds):
+            others, own = usable & (fold != number), usable & (fold == number)
+            held_out[own] = Calculator(update_model(file, of(others), outcome[others], update)[0]).raw(
+                of(own)
+            )
+    return Developed(Published.for_cohort(updated, rows), held_out, evidence)

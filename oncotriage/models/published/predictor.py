@@ -1,0 +1,150 @@
+"""A model file as a predictor."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from oncotriage.cohorts.cohort import Cohort
+from oncotriage.errors import UserError
+from oncotriage.models.bands import CutOffs
+from oncotriage.models.inputs import Input, common_labels
+from oncotriage.models.predictor import Predictor, Values
+from oncotriage.models.published.calculator import Calculator, term_matrix
+from oncotriage.models.published.inputs import find_input
+from oncotriage.schemas.catalogue import find_analyte, unit_key
+from oncotriage.schemas.measurements import Measurements
+from oncotriage.schemas.model_file import ModelFile, ModelInput
+from oncotriage.schemas.section import Section
+from oncotriage.schemas.terms import Term
+from oncotriage.stats.arrays import Flags, Floats
+
+
+def cohort_inputs(declared: Mapping[str, ModelInput], rows: Cohort, model: str) -> tuple[Input, ...]:
+    """The features that supply a model's inputs, in the same order. The model judges their labels itself."""
+    held = {name: find_input(name, rows.features) for name in declared}
+    if absent := [name for name, feature in held.items() if feature is None]:
+        raise UserError(f"{model} needs {', '.join(absent)}: add each to the study's `features`.")
+    inputs = []
+    for name, wanted in declared.items():
+        feature = held[name] or ""
+        column, kind = rows.measured.values[feature], rows.kinds[feature]
+        if (
+            wanted.unit
+            and kind.unit
+            and not find_analyte(name)
+            and unit_key(wanted.unit) != unit_key(kind.unit)
+        ):
+            raise UserError(f"{model} takes {name} in {wanted.unit}, but the data give it in {kind.unit}.")
+        levels = (
+            common_labels(column) or wanted.levels or ("no",) if isinstance(column, pd.Categorical) else ()
+        )
+        inputs.append(
+            Input(
+                name=feature,
+                **kind.model_dump(),
+                required=not wanted.optional,
+                levels=levels,
+                other_levels=True,
+            )
+        )
+    return tuple(inputs)
+
+
+def by_input(terms: tuple[Term, ...], effects: Floats, names: Mapping[str, str]) -> dict[str, Floats]:
+    """Each term's effect, shared equally among its inputs, under the data's names for them."""
+    parts = {feature: np.zeros(len(effects)) for feature in names.values()}
+    for term, effect in zip(terms, effects.T, strict=True):
+        for name in term.inputs:
+            parts[names[name]] += effect / len(term.inputs)
+    return parts
+
+
+class _Stored(Section):
+    inputs: tuple[Input, ...]
+    centres: tuple[float, ...]
+    file: ModelFile
+
+
+@dataclass
+class Published(Predictor):
+    """Any model file: from the library, a user's own, or derived here."""
+
+    kind = "published"
+    file: ModelFile
+    inputs: tuple[Input, ...]
+    centres: tuple[float, ...]  # each term's mean, from which contributions are measured
+
+    def __post_init__(self) -> None:
+        self.calculator = Calculator(self.file)
+        self.scale: Literal["logit", "score"] = "logit" if self.file.gives_risk else "score"
+
+    @classmethod
+    def alone(cls, file: ModelFile) -> Self:
+        """For a file of patients with no study, under the model's own names."""
+        inputs = tuple(
+            Input(
+                name=name,
+                type="category" if wanted.levels or wanted.finding else "number",
+                unit=analyte.unit if (analyte := find_analyte(name)) else wanted.unit,
+                required=not wanted.optional,
+                levels=wanted.levels or ("no", "yes") * wanted.finding,
+                other_levels=True,
+            )
+            for name, wanted in file.inputs.items()
+        )
+        return cls(
+            file, inputs, _centres(file, Calculator(file).made_up([case.inputs for case in file.examples]))
+        )
+
+    @classmethod
+    def for_cohort(cls, file: ModelFile, rows: Cohort) -> Self:
+        return cls(file, cohort_inputs(file.inputs, rows, file.name), _centres(file, rows.measured))
+
+    @property
+    def cut_offs(self) -> CutOffs:
+        """The file's own, on the raw score."""
+        low, high = (
+            cut and float(logit(cut)) if self.file.gives_risk else cut for cut in self.calculator.cut_offs
+        )
+        return CutOffs(rule_out=low, fast_track=high)
+
+    @property
+    def threshold(self) -> float | None:
+        """The raw score from which its source refers, if it names one beyond the must-refer findings."""
+        return self.cut_offs.fast_track if self.file.fast_track_from else None
+
+    def score(self, values: Values, groups: pd.Categorical) -> Floats:
+        return self.calculator.raw(self.calculator.read(Measurements(dict(values), {})).inputs)
+
+    def refusals(self, values: Values) -> Iterator[tuple[str, Flags]]:
+        return iter(self.calculator.read(Measurements(dict(values), {})).refusals)
+
+    def contributions(self, values: Values, groups: pd.Categorical) -> dict[str, Floats]:
+        inputs = self.calculator.read(Measurements(dict(values), {})).inputs
+        effects = (term_matrix(self.file.terms, inputs) - self.centres) * self.calculator.slopes
+        names = {name: declared.name for name, declared in zip(self.file.inputs, self.inputs, strict=True)}
+        return by_input(self.file.terms, effects, names)
+
+    def remarks(self, results: Floats) -> dict[str, Any]:
+        groups = {"risk_group": self.calculator.risk_groups(results)} if self.file.risk_groups else {}
+        return groups | {"risk_of" if self.file.gives_risk else "score_for": self.file.outcome}
+
+    def to_files(self) -> dict[str, bytes]:
+        stored = _Stored(inputs=self.inputs, centres=self.centres, file=self.file)
+        return {"predictor.json": stored.model_dump_json(indent=1, exclude_defaults=True).encode()}
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes]) -> Self:
+        stored = _Stored.model_validate_json(files["predictor.json"])
+        Calculator(stored.file).check_examples(stored.file.name)
+        return cls(stored.file, stored.inputs, stored.centres)
+
+
+def _centres(file: ModelFile, measured: Measurements) -> tuple[float, ...]:
+    rows = Calculator(file).read(measured)
+    matrix = term_matrix(file.terms, rows.inputs)[rows.usable]
+    return tuple(float(f"{total / max(len(matrix), 1):.3g}") for total in matrix.sum(axis=0))

@@ -1,0 +1,77 @@
+"""Using a predictor as it stands: with no local calibration, and with its own cut-offs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oncotriage.cohorts.cohort import Cohort
+from oncotriage.errors import UserError
+from oncotriage.models.bands import CutOffs, assign_bands
+from oncotriage.models.calibration import Calibrator
+from oncotriage.models.locked import LockedModel
+from oncotriage.models.predictor import Predictor
+from oncotriage.models.published.files import with_new_examples
+from oncotriage.models.published.predictor import Published
+from oncotriage.models.published.updating import rescaled
+from oncotriage.models.scoring import Reasons, Scores, raw_scores
+from oncotriage.schemas.labels import categorical, tidy
+from oncotriage.schemas.measurements import Measurements
+from oncotriage.schemas.model_file import CutOff, ModelFile
+from oncotriage.schemas.study import Study
+from oncotriage.stats.risk_groups import three_figures_down
+
+
+def score_as_it_stands(
+    predictor: Predictor, measured: Measurements, rows: int, refusals: Reasons = ()
+) -> Scores:
+    groups = categorical(["all"], np.zeros(rows, np.int8))
+    score, reason = raw_scores(predictor, (), ["all"], measured, groups, refusals)
+    risk = Calibrator().risk(score, groups) if predictor.scale == "logit" else np.full(rows, np.nan)
+    cut_offs = predictor.cut_offs if isinstance(predictor, Published) else CutOffs()
+    return Scores(score, risk, assign_bands({"all": cut_offs}, score, groups), reason)
+
+
+def lock_as_published(file: ModelFile, study: Study, cohort: Cohort) -> LockedModel:
+    """The model as its source gave it, on a study's features. It learns nothing from `cohort`."""
+    predictor = Published.for_cohort(file, cohort)
+    return LockedModel(
+        study=study,
+        predictor=predictor,
+        calibrator=Calibrator() if file.gives_risk else None,
+        cut_offs=dict.fromkeys(sorted(cohort.groups.categories), predictor.cut_offs),
+        kinds=cohort.kinds,
+        provenance={"origin": "published", "name": file.name},
+    )
+
+
+def exported(model: LockedModel, group: str | None = None) -> ModelFile:
+    """A locked equation as a model file, with any later recalibration and its fast-track cut-off.
+
+    Its rule-out stays behind: that rests on this site's evidence.
+    """
+    if not isinstance(model.predictor, Published):
+        raise UserError(
+            f"Model {model.id} is not an equation, so has no model file. For one, set `model: {{equation: {{}}}}`."
+        )
+    group = _one_group(model.groups, group)
+    file, fast_track = model.predictor.file, model.cut_offs[group].fast_track
+    if model.calibrator:
+        intercept, at_one = model.calibrator.log_odds(np.array([0.0, 1.0]), categorical([group] * 2))
+        if (intercept, at_one) != (0, 1):
+            file = rescaled(file, float(intercept), float(at_one - intercept))
+        if fast_track is not None:
+            fast_track = float(model.risk(np.array([fast_track]), categorical([group]))[0])
+    if fast_track is None or (file.fast_track_from and np.isclose(file.fast_track_from.value, fast_track)):
+        return file
+    cut_off = CutOff(value=three_figures_down(fast_track), source="fitted")
+    changed = file.model_copy(update={"fast_track_from": cut_off, "rule_out_below": None})
+    return with_new_examples(changed, [example.inputs for example in file.examples])
+
+
+def _one_group(groups: Sequence[str], named: str | None) -> str:
+    group = tidy(named) if named else groups[0] if len(groups) == 1 else None
+    if group is None or group not in groups:
+        raise UserError(
+            f"The model's cut-offs and calibration are by group. Name one with --group: {', '.join(groups)}."
+        )
+    return group

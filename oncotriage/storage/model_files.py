@@ -1,0 +1,54 @@
+"""Users' own model files, beside the library's."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from oncotriage.errors import UserError
+from oncotriage.models.published.files import (
+    as_yaml,
+    find_model,
+    is_path,
+    library_names,
+    parse_model_file,
+    split_threshold,
+)
+from oncotriage.schemas.model_file import ModelFile
+from oncotriage.schemas.study import Study
+from oncotriage.storage.files import write_file
+
+
+def is_published(reference: str) -> bool:
+    """Whether `reference` is meant for the library or a file. A locked model's id is hexadecimal."""
+    return bool(reference.strip("0123456789abcdef")) or reference in library_names()
+
+
+def read_model_files(references: Iterable[str], folder: Path) -> dict[str, ModelFile]:
+    """The files among `references`, by the paths given, which start from `folder`."""
+    files = {}
+    for name in filter(is_path, (split_threshold(reference)[0] for reference in references)):
+        path = folder / Path(name).expanduser()
+        if not path.is_file():
+            raise UserError(f"{path}: there is no such model file.")
+        files[name] = parse_model_file(path.read_bytes(), name)
+    return files
+
+
+def with_model_files(study: Study, folder: Path) -> Study:
+    """The study, holding the files that it names. A name that is nobody's is refused now, before any work."""
+    references = [choice.published for choice in (study.model, *study.comparators) if choice.published]
+    files = read_model_files(references, folder)
+    for reference in references:
+        find_model(reference, files)
+    return study.model_copy(update={"published_files": files})
+
+
+def open_model_file(reference: str) -> ModelFile:
+    """A library model, or the file at a path, as a command names it."""
+    return find_model(reference, read_model_files([reference], Path()))
+
+
+def write_model_file(file: ModelFile, path: Path) -> Path:
+    if not is_path(path.name):
+        raise UserError(f"{path}: name a .yaml file to write.")
+    write_file(path, as_yaml(file))
+    return path
