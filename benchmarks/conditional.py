@@ -50,7 +50,7 @@ def ours(case, sets, matrix):
 
 
 def statsmodels(case, sets, matrix):
-    fit = ConditionalLogit(case, matrix, groups=sets).fit(method="newton", disp=False)
+    fit = ConditionalLogit(case, matrix, groups=sets).fit(disp=False)  # BFGS: its Newton is slower still
     return fit.params, fit.bse
 
 

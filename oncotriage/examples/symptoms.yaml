@@ -78,3 +78,13 @@ model:
 comparators: [nice-2005-3, bristol-birmingham, caper, nice-2005-1, nice-2005-2]
 
 bands: {fast_track: 0.33}             # the sensitivity of the NICE rules in the paper
+
+report:
+  incidence:                          # illustrative: worked back from the paper's PPVs and likelihood ratios
+    - {age: 55-59, per_100000: 70}
+    - {age: 60-64, per_100000: 110}
+    - {age: 65-69, per_100000: 175}
+    - {age: 70-74, per_100000: 260}
+    - {age: 75-79, per_100000: 335}
+    - {age: 80-84, per_100000: 405}
+    - {age: 85+, per_100000: 395}
