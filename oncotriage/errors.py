@@ -1,6 +1,7 @@
 """The errors that users see. None of them holds a patient's id or value."""
 
 import errno
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,10 @@ def safe_error(error: Exception) -> UserError | InternalError:
     """The form of `error` that may be shown, logged and stored."""
     if isinstance(error, UserError | InternalError):
         return type(error)(str(error))
+    if re.search(
+        "No space left on device|disk is full", str(error)
+    ):  # as DuckDB, Arrow and SQLite pass it on
+        return UserError("The disk is full. Nothing is lost: free some space and run the command again.")
     if isinstance(error, OSError) and error.errno in errno.errorcode and error.strerror:
         return UserError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
     frames = traceback.extract_tb(error.__traceback__)[-8:]

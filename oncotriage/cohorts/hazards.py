@@ -75,7 +75,8 @@ def _unit_changes(tables: Tables, cohort: Cohort) -> Iterator[str]:
         quarters = tables.frame(
             f"""select code, date_trunc('quarter', day) as quarter, median(written) as written, median(value) as value
             from {tables.cells(table)} where note < {FIRST_MISSING:d} and day between $first and $last
-            group by all having count(*) >= {_ENOUGH} and count(distinct written) > 5 order by all""",
+            group by all having approx_count_distinct(patient) >= {2 * _ENOUGH}
+                and approx_count_distinct(written) > 5 order by all""",
             first=study.split.develop[0],
             last=(study.split.validation or study.split.develop)[1],
         )

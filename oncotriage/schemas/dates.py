@@ -38,7 +38,7 @@ class Dates:
 
 def read_dates(cells: pd.Categorical, order: DateOrder | None = None, place: str = "dates") -> Dates:
     """Read a column of dates. Without `order`, the column itself must show whether the day comes first."""
-    texts = pc.utf8_lower(pc.utf8_trim_whitespace(pa.array(cells.categories, pa.string())))
+    texts = pc.utf8_lower(pc.utf8_trim_whitespace(pa.array(cells.categories.to_numpy(object), pa.string())))
     texts = pc.replace_substring_regex(pc.replace_substring_regex(texts, _COMPACT, r"\1 \2:\3:\4"), ":$", "")
     parts = pc.extract_regex(texts, _SPACED)
     days = parts.field("day").dictionary_encode()
@@ -81,7 +81,7 @@ def _find_order(rows: Counter[str], place: str) -> DateOrder:
 
 
 def _as_year(text: str) -> datetime | None:
-    return datetime(int(text[:4]), 1, 1) if re.fullmatch(r"(19|2[01])\d\d(\.0+)?", text, re.ASCII) else None
+    return datetime(int(text[:4]), 1, 1) if re.fullmatch(r"(19|2[0-2])\d\d(\.0+)?", text, re.ASCII) else None
 
 
 @lru_cache(maxsize=131072)

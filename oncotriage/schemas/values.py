@@ -66,7 +66,7 @@ _VALUE = re.compile(
     \ ?(?P<unit>(?:[a-z\u03bc\u00d7%/\[]|(?<=\ )\*?10[*^e\d]).*)?""",
     re.VERBOSE | re.ASCII,
 )
-_FLAG = re.compile(r"(?: ?[*!]+| \(?(?:h|l|hh|ll|hi|lo|high|low)\)?)$")  # marks an abnormal result
+_FLAG = re.compile(r"(?: ?[*!]+|(?<!/) \(?(?:h|l|hh|ll|hi|lo|high|low)\)?)$")  # marks an abnormal result
 _NO_RESULT = re.compile(
     r"^\? ?\d|^(?:_+|\*+|unknown|missing|qns|nk|nd|hold\.?)$|ha?emoly[sz]|insuff|clott|lipa?emi|icteri|unsuit"
     r"|cancel|pending|to follow|comment|see (?:note|below|above|report)|regret|unlabel|contaminat"

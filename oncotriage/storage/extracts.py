@@ -1,8 +1,10 @@
 """Reading the cells of a table from a file as people save it: CSV (also gzipped), Parquet or Excel."""
 
 import csv
+import fnmatch
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -27,6 +29,7 @@ from oncotriage.schemas.labels import JOINERS, categorical, fold
 MAX_TEXT_BYTES = 2**31 - 1  # of one CSV file, once decompressed
 MAX_EXPANSION = 200  # of a gzipped file, past its first 64 MB
 MAX_WORKBOOK_BYTES = 2**30  # of one workbook, once decompressed
+MAX_SHEET_CELLS = 50_000_000
 MAX_COLUMNS = 20_000
 HEADER_SEARCH_ROWS = 50
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
@@ -108,6 +111,7 @@ def read_extract(
         EOFError,
         zlib.error,
         gzip.BadGzipFile,
+        zipfile.BadZipFile,
         UnicodeError,
     ):
         raise UserError(
@@ -230,16 +234,15 @@ def _parquet_table(path: Path, wanted: _Wanted) -> tuple[pa.Table, list[str]]:
 
 def _workbook_table(path: Path, wanted: _Wanted, only: str | None) -> tuple[pa.Table, list[str]]:
     if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                raise UserError(
-                    f"{wanted.place} unpacks to over 1 GB, the limit for a workbook. Save it as CSV."
-                )
+        _refuse_vast_workbook(path, wanted.place)
     with CalamineWorkbook.from_path(path) as book:
         names = [name for name in book.sheet_names if only is None or fold(name) == fold(only)]
         if not names:
             raise UserError(f"{wanted.place} has no sheet {only!r}.")
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in names
+        }
     headers = {}
     for name, rows in sheets.items():
         early = [[*map(_cell_text, row)] for row in rows[:HEADER_SEARCH_ROWS]] or [[]]
@@ -256,6 +259,25 @@ def _workbook_table(path: Path, wanted: _Wanted, only: str | None) -> tuple[pa.T
         elif 2 * fit[0] > best_fit[0] + 1:  # most of the columns: a slip in its header, not another table
             _Wanted(list(best_positions), (), f"{wanted.place}, sheet {name!r}").positions(header)
     return pa.concat_tables(parts or [_numbered({}, np.arange(0))]), _unused(best_header, best_positions)
+
+
+def _refuse_vast_workbook(path: Path, place: str) -> None:
+    """A sheet is held as one rectangle, which a single stray cell can make larger than any memory."""
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
+            raise UserError(f"{place} unpacks to over 1 GB, the limit for a workbook. Save it as CSV.")
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            with archive.open(name) as sheet:
+                corner = re.search(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', sheet.read(4096))
+            if (
+                corner
+                and int(corner[2]) * sum((c - 64) * 26**i for i, c in enumerate(corner[1][::-1]))
+                > MAX_SHEET_CELLS
+            ):
+                raise UserError(
+                    f"{place} has a sheet that reaches {corner[1].decode()}{corner[2].decode()}, past the limit of "
+                    f"{MAX_SHEET_CELLS:,} cells. Delete the rows and columns beyond the table, or save it as CSV."
+                )
 
 
 def _cell_text(cell: object) -> str:

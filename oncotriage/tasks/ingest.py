@@ -10,7 +10,9 @@ from datetime import date
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
@@ -109,11 +111,19 @@ def _clean(path: Path, name: str, layout: Layout, target: Path) -> dict[bytes, b
     ]
     metadata = {b"absent": "\n".join(absent).encode()}
     with replacing(target) as draft:
-        arrow = pa.table(
-            {name: pa.array(column, from_pandas=True) for name, column in rows.items()}, metadata=metadata
-        )
+        arrow = pa.table({name: _as_arrow(column) for name, column in rows.items()}, metadata=metadata)
         pyarrow.parquet.write_table(arrow, draft, row_group_size=2**17)
     return metadata
+
+
+def _as_arrow(column: Any) -> pa.Array:
+    """Text is typed as text even where a file has none, so that all of a table's files share one schema."""
+    if not isinstance(column, pd.Categorical):
+        return pa.array(column, from_pandas=True)
+    labels = pa.table({"text": column.categories})["text"]
+    return pa.DictionaryArray.from_arrays(
+        pa.array(column.codes, mask=column.codes < 0), labels.cast(pa.string()).combine_chunks()
+    )
 
 
 @cache

@@ -1,0 +1,189 @@
+"""A first study file for a user's own extracts, with every guess marked."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import union_categoricals
+
+from oncotriage.errors import UserError
+from oncotriage.schemas.guessing import TableGuess, guess_table
+from oncotriage.schemas.labels import fold
+from oncotriage.storage.extracts import read_extract
+
+SCHEMA_FILE = "study.schema.json"
+_DEVELOPMENT_SHARE = 0.6
+
+
+@dataclass
+class Draft:
+    lines: list[str] = field(default_factory=list)
+    guesses: list[str] = field(default_factory=list)
+
+    def add(self, line: str = "", guess: str = "", note: str = "") -> None:
+        comment = " ".join((guess or note).split())
+        self.lines.append(
+            f"{line:<44}  # {comment}" if line and comment else f"# {comment}" if comment else line
+        )
+        if guess:
+            self.guesses.append(comment)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines) + "\n"
+
+
+def draft_study(name: str, paths: Sequence[Path]) -> Draft:
+    """Files with the same columns make one table."""
+    draft = Draft()
+    tables: dict[str, TableGuess] = {}
+    draft.add(note=f"yaml-language-server: $schema={SCHEMA_FILE}")
+    draft.add(note="Confirm each line marked GUESS, fill in each TODO, and then run `oncotriage check`.")
+    draft.add(f"name: {_quoted(name)}")
+    draft.add("\ntables:")
+    for files, columns in _same_columns(paths):
+        guess = guess_table(columns)
+        if isinstance(guess, str):
+            draft.add(guess=f"TODO: {_pattern(files, paths)} is not used, as {guess}")
+            continue
+        stem = _common_start([path.name.split(".")[0] for path in files])
+        table = re.sub(r"\W+", "_", stem.lower()).strip("_0123456789") or guess.kind
+        table += str(len(tables) + 1) * (table in tables)
+        tables[table] = guess
+        _describe_table(draft, table, guess, _pattern(files, paths))
+    candidates = [table for table, guess in tables.items() if guess.kind == "events"]
+    if not candidates:
+        raise UserError(
+            "None of the files looks like a table of referrals or patients, with a column named like a patient "
+            "identifier and a column of dates. Write study.yaml yourself, from an example's."
+        )
+    cohort = max(
+        candidates,
+        key=lambda table: ("refer" in table, len(tables[table].for_cohort), len(tables[table].years)),
+    )
+    _describe_cohort(draft, cohort, tables)
+    _describe_outcome(draft, tables[cohort], tables)
+    _describe_split(draft, tables[cohort])
+    return draft
+
+
+def _same_columns(paths: Sequence[Path]) -> list[tuple[list[Path], dict[str, pd.Categorical]]]:
+    """Each set of files that share a header, with their cells together."""
+    tables: dict[frozenset[str], tuple[list[Path], dict[str, pd.Categorical]]] = {}
+    for path in paths:
+        columns = read_extract(path).columns
+        files, kept = tables.setdefault(frozenset(map(fold, columns)), ([], columns))
+        if files:
+            by_name = {fold(name): cells for name, cells in columns.items()}
+            kept |= {name: union_categoricals([cells, by_name[fold(name)]]) for name, cells in kept.items()}
+        files.append(path)
+    return list(tables.values())
+
+
+def _pattern(files: Sequence[Path], everything: Sequence[Path]) -> str:
+    """One file's path; for several, a pattern that takes in later drops too, if it catches no other table's."""
+    names = [path.name for path in files]
+    start = _common_start(names).rstrip("0123456789")
+    if len(names) > 1 and start and not any(p.name.startswith(start) for p in everything if p not in files):
+        return _quoted(f"data/{start}*")
+    listed = ", ".join(_quoted(f"data/{name}") for name in names)
+    return f"[{listed}]" if len(names) > 1 else listed
+
+
+def _describe_table(draft: Draft, name: str, guess: TableGuess, files: str) -> None:
+    holds = {"results": "one row a test result", "diagnoses": "coded diagnoses", "events": "one row an event"}
+    draft.add(
+        f"  {_quoted(name)}:", guess=f"GUESS: {name} holds {holds[guess.kind]}, with its columns as below"
+    )
+    draft.add(f"    file: {files}")
+    for role, column in guess.roles.items():
+        draft.add(f"    {role}: {_quoted(column)}", note="GUESS")
+    if guess.dates_unclear:
+        draft.add(
+            "    # dates: day_first",
+            guess=f"TODO: say whether the dates of {name} are day_first or month_first",
+        )
+    if guess.uncatalogued_tests:
+        draft.add(
+            "    # rename: {local_code: hb}",
+            guess=f"TODO: {guess.uncatalogued_tests} test codes of {name} are not in the catalogue, so their units and "
+            "ranges go unchecked. Rename those that are routine tests",
+        )
+
+
+def _describe_cohort(draft: Draft, name: str, tables: dict[str, TableGuess]) -> None:
+    own = tables[name]
+    draft.add("\ncohort:")
+    draft.add(f"  table: {_quoted(name)}", guess=f"GUESS: each row of {name} is an event to be scored")
+    draft.add(f"  id: {_quoted(own.for_cohort['id'])}", note="GUESS")
+    if group := own.for_cohort.get("group"):
+        draft.add(f"  group: {_quoted(group)}", guess=f"GUESS: cut-offs and reports are per {group}")
+    draft.add("  # include:\n  #   - {column: age, at_least: 18}\n  #   - {present: [hb]}")
+    draft.add("\nfeatures:")
+    results = [table for table, guess in tables.items() if guess.kind == "results"]
+    columns = own.known_features or ([] if results else own.other_columns)
+    if columns:
+        draft.add(
+            f"  - columns: {_listed(columns)}",
+            guess="GUESS: these columns are known when the event is scored",
+        )
+    if own.other_columns and own.other_columns != columns:
+        draft.add(
+            f"  # - columns: {_listed(own.other_columns)}", note="add only what is known before the outcome"
+        )
+    for number, table in enumerate(results):
+        suffix = f", suffix: _{table}" if number else ""
+        draft.add(
+            f"  - {{nearest: {_quoted(table)}, days: [-90, 14]{suffix}}}",
+            guess="GUESS: each test's nearest result, from 90 days before to 14 after",
+        )
+
+
+def _describe_outcome(draft: Draft, cohort: TableGuess, tables: dict[str, TableGuess]) -> None:
+    draft.add()
+    if table := next((name for name, guess in tables.items() if guess.kind == "diagnoses"), None):
+        outcome = f"outcome: {{table: {_quoted(table)}, codes: [cancer], days: [0, 62]}}"
+        draft.add(outcome, guess="GUESS: the outcome is C00-C97 or D00-D09 within 62 days")
+    elif column := cohort.for_cohort.get("outcome"):
+        draft.add(f"outcome: {{column: {_quoted(column)}}}", guess=f"GUESS: {column} is the outcome")
+    else:
+        draft.add(
+            "# outcome: {column: cancer}",
+            guess="TODO: name the outcome: a column, or a table with codes and days",
+        )
+
+
+def _describe_split(draft: Draft, cohort: TableGuess) -> None:
+    years, counts = np.unique(cohort.years, return_counts=True)
+    shares = np.cumsum(counts) / counts.sum()
+    usual = years[(shares > 0.001) & (shares - counts / counts.sum() < 0.999)]  # less stray dates
+    draft.add()
+    if len(usual) == 1:
+        draft.add(
+            f"split: {{develop: [{usual[0]}, {usual[0]}]}}",
+            guess="GUESS: one year only, so no later period validates",
+        )
+        return
+    last = int(np.clip(years[np.abs(shares - _DEVELOPMENT_SHARE).argmin()], usual[0], usual[-2]))
+    periods = f"develop: [{usual[0]}, {last}], validate: [{last + 1}, {usual[-1]}]"
+    draft.add(
+        f"split: {{{periods}}}", guess="GUESS: the earlier years develop the model and the later validate it"
+    )
+
+
+def _common_start(names: Sequence[str]) -> str:
+    return "".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, zip(*names, strict=False)))
+
+
+def _quoted(text: str) -> str:
+    plain = re.fullmatch(r"[A-Za-z_][\w./*-]*", text, re.ASCII) and text.lower() != "null"
+    return text if plain else json.dumps(text)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return f"[{', '.join(map(_quoted, names))}]"
