@@ -70,7 +70,7 @@ model:
         levels:
           10% or recorded: [{weight_loss_percent: {at_least: 10}}, {weight_loss: yes}]
           5 to 10%: {weight_loss_percent: {at_least: 5, below: 10}, weight_loss: no}
-          not known: {weight_loss_percent: {missing: yes}, weight_loss: no}
+          not known: {weight_loss_percent: {missing: true}, weight_loss: no}
       - flatulence
       - irritable_bowel
       - thromboembolism

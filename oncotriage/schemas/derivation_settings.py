@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, WithJsonSchema, model_validator
 
 from oncotriage.schemas.section import Names, Section
-from oncotriage.schemas.terms import Value, When
+from oncotriage.schemas.terms import Value, When, WithShortForm
 
 PValue = Annotated[float, Field(gt=0, lt=1)]
 Folds = Annotated[int, Field(ge=2, le=20)]
@@ -18,7 +18,7 @@ class InputTerm(Value):
 
     cuts: tuple[float, ...] = ()
     """Make bands, each from one cut up to but not including the next."""
-    reference: str | None = None
+    reference: Annotated[str, WithJsonSchema({"type": ["string", "number"]})] | None = None
     """The label to compare with (default: F, no, or the commonest); or a value in that band (the lowest)."""
     if_missing: Literal["leave_out", "reference", "own_band"] = "leave_out"
     """For bands and categories: leave out and do not score those with a blank, or say where they go."""
@@ -138,7 +138,7 @@ class ModelChoice(Section):
         return self
 
 
-class Comparator(ModelChoice):
+class Comparator(ModelChoice, WithShortForm):
     """A model to report beside the study's own. A bare name is a published model."""
 
     name: str | None = None

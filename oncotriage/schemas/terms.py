@@ -3,11 +3,12 @@
 import operator
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, PositiveFloat, model_validator
+from pydantic_core import CoreSchema
 
 from oncotriage.schemas.labels import fold
 from oncotriage.schemas.section import Names, Section
@@ -35,8 +36,24 @@ def one_or_more(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
-class Condition(Section):
+class WithShortForm(Section):
+    """A section that can also be written as a word, which its JSON Schema allows."""
+
+    short_forms: ClassVar[list[str]] = ["string"]
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        found = handler(schema)
+        handler.resolve_ref_schema(found)["type"] = ["object", *cls.short_forms]
+        return found
+
+
+class Condition(WithShortForm):
     """Bounds, labels or absence, for one input. A blank meets only `missing`. A bare label is `one_of`."""
+
+    short_forms: ClassVar[list[str]] = ["string", "integer", "boolean", "array"]
 
     at_least: float | None = None
     above: float | None = None
@@ -94,7 +111,7 @@ def describe(when: When) -> str:
     return "; or ".join(", ".join(f"{name} {rule}" for name, rule in option.items()) for option in when)
 
 
-class Value(Section):
+class Value(WithShortForm):
     """An input as a number: capped, transformed, centred, then scaled. Short forms: `age`, `log1p(fit)`."""
 
     input: str

@@ -19,16 +19,19 @@ PATH_LENGTH = 40
 
 def penalised_path(matrix: Floats, outcome: ArrayLike, strengths: ArrayLike, l1_ratio: float) -> Floats:
     """One row of coefficients a strength, intercept first, on the columns' own scale."""
+    from sklearn import config_context
+
     y = np.asarray(outcome, dtype=float)
     centre, spread = _scaling(matrix)
     rows = with_intercept((matrix - centre) / spread)
     beta = np.r_[logit(y.mean()), np.zeros(len(centre))]
     path = []
-    for strength in np.atleast_1d(strengths):
-        beta = _proximal_newton(rows, y, beta, float(strength), l1_ratio)
-        slopes = beta[1:] / spread
-        path.append(np.r_[beta[0] - slopes @ centre, slopes])
-    return np.array(path)
+    with config_context(skip_parameter_validation=True):  # which would take longer than the descents
+        for strength in np.atleast_1d(strengths):
+            beta = _proximal_newton(rows, y, beta, float(strength), l1_ratio)
+            path.append(beta)
+    slopes = np.array(path)[:, 1:] / spread
+    return np.column_stack([np.array(path)[:, 0] - slopes @ centre, slopes])
 
 
 def _scaling(matrix: Floats) -> tuple[Floats, Floats]:
@@ -46,7 +49,7 @@ def _proximal_newton(rows: Floats, y: Floats, beta: Floats, strength: float, l1_
         curvature = (rows.T * (risk * (1 - risk))) @ rows / len(y)
         target = curvature @ beta + (y - risk) @ rows / len(y)
         proposal = _minimise_quadratic(curvature, target, beta, strength, l1_ratio)
-        if np.abs(proposal - beta).max() < 1e-7:
+        if np.abs(proposal - beta).max() < 1e-4:  # Newton's next step would be about its square
             return proposal
         while (value := objective(proposal)) > current + 1e-12:
             proposal = (proposal + beta) / 2

@@ -12,18 +12,18 @@ population:
   limits: {age: {at_least: 30}}
 inputs:
   age: {unit: years}
-  constipation: {finding: yes, description: "it or a new laxative"}
-  diarrhoea: {finding: yes, description: "episodes of it or of a new antimotility drug"}
-  change_in_bowel_habit: {finding: yes}
-  abdominal_pain: {finding: yes, description: "episodes of pain or tenderness, or of a new antispasmodic"}
-  rectal_bleeding: {finding: yes}
-  weight_loss: {finding: yes, description: "recorded as such"}
-  weight_loss_percent: {unit: "%", optional: yes, possible: [-300, 90], description: between the last two weights}
-  hb: {unit: g/L, optional: yes, description: the latest haemoglobin}
-  mcv: {unit: fL, optional: yes, description: the latest mean cell volume}
-  positive_occult_blood: {finding: yes}
-  abnormal_rectal_exam: {finding: yes}
-  abdominal_mass: {finding: yes}
+  constipation: {finding: true, description: "it or a new laxative"}
+  diarrhoea: {finding: true, description: "episodes of it or of a new antimotility drug"}
+  change_in_bowel_habit: {finding: true}
+  abdominal_pain: {finding: true, description: "episodes of pain or tenderness, or of a new antispasmodic"}
+  rectal_bleeding: {finding: true}
+  weight_loss: {finding: true, description: "recorded as such"}
+  weight_loss_percent: {unit: "%", optional: true, possible: [-300, 90], description: between the last two weights}
+  hb: {unit: g/L, optional: true, description: the latest haemoglobin}
+  mcv: {unit: fL, optional: true, description: the latest mean cell volume}
+  positive_occult_blood: {finding: true}
+  abnormal_rectal_exam: {finding: true}
+  abdominal_mass: {finding: true}
 terms:
   - {when: {constipation: yes}, weight: 2.06}
   - {when: {diarrhoea: yes}, weight: 2.38}
@@ -40,7 +40,7 @@ terms:
   - {when: {mcv: {below: 80}}, weight: 7.67}
   - {when: [{weight_loss_percent: {at_least: 10}}, {weight_loss: yes}], weight: 2.92}
   - {when: {weight_loss_percent: {at_least: 5, below: 10}, weight_loss: no}, weight: 1.37}
-  - {when: {weight_loss_percent: {missing: yes}, weight_loss: no}, weight: 1.21}
+  - {when: {weight_loss_percent: {missing: true}, weight_loss: no}, weight: 1.21}
 must_refer:
   when: [{positive_occult_blood: yes}, {abnormal_rectal_exam: yes}, {abdominal_mass: yes}]
   score: 10000000

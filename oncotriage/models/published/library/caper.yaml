@@ -10,14 +10,14 @@ population:
   limits: {age: {at_least: 40}}
 inputs:
   age: {unit: years}
-  constipation: {finding: yes, description: "it or a new laxative"}
-  diarrhoea: {finding: yes, description: "episodes of it or of a new antimotility drug"}
-  abdominal_pain: {finding: yes, description: "episodes of pain or tenderness, or of a new antispasmodic"}
-  weight_loss: {finding: yes, description: "recorded as such"}
-  weight_loss_percent: {unit: "%", optional: yes, possible: [-300, 90], description: between the last two weights}
-  hb: {unit: g/L, optional: yes, description: the latest haemoglobin}
-  rectal_bleeding: {finding: yes}
-  abnormal_rectal_exam: {finding: yes}
+  constipation: {finding: true, description: "it or a new laxative"}
+  diarrhoea: {finding: true, description: "episodes of it or of a new antimotility drug"}
+  abdominal_pain: {finding: true, description: "episodes of pain or tenderness, or of a new antispasmodic"}
+  weight_loss: {finding: true, description: "recorded as such"}
+  weight_loss_percent: {unit: "%", optional: true, possible: [-300, 90], description: between the last two weights}
+  hb: {unit: g/L, optional: true, description: the latest haemoglobin}
+  rectal_bleeding: {finding: true}
+  abnormal_rectal_exam: {finding: true}
 terms:
   - {when: {constipation: yes}, weight: 25}
   - {per: {input: diarrhoea, at_most: 4}, weight: 10}

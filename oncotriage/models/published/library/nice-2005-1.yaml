@@ -11,14 +11,14 @@ population:
 inputs:
   age: {unit: years}
   sex: {levels: [F, M]}
-  diarrhoea: {finding: yes, description: "episodes of it or of a new antimotility drug"}
-  change_in_bowel_habit: {finding: yes}
-  rectal_bleeding: {finding: yes}
-  hb: {unit: g/L, optional: yes, description: the latest haemoglobin}
-  mcv: {unit: fL, optional: yes, description: the latest mean cell volume}
-  positive_occult_blood: {finding: yes}
-  abnormal_rectal_exam: {finding: yes}
-  abdominal_mass: {finding: yes}
+  diarrhoea: {finding: true, description: "episodes of it or of a new antimotility drug"}
+  change_in_bowel_habit: {finding: true}
+  rectal_bleeding: {finding: true}
+  hb: {unit: g/L, optional: true, description: the latest haemoglobin}
+  mcv: {unit: fL, optional: true, description: the latest mean cell volume}
+  positive_occult_blood: {finding: true}
+  abnormal_rectal_exam: {finding: true}
+  abdominal_mass: {finding: true}
 terms:
   - name: loose stools and bleeding, over 40
     when:

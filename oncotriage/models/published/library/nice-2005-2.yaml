@@ -11,13 +11,13 @@ population:
 inputs:
   age: {unit: years}
   sex: {levels: [F, M]}
-  persistent_diarrhoea: {finding: yes, description: "two consultations for diarrhoea 35-119 days apart"}
-  rectal_bleeding: {finding: yes}
-  hb: {unit: g/L, optional: yes, description: the latest haemoglobin}
-  mcv: {unit: fL, optional: yes, description: the latest mean cell volume}
-  positive_occult_blood: {finding: yes}
-  abnormal_rectal_exam: {finding: yes}
-  abdominal_mass: {finding: yes}
+  persistent_diarrhoea: {finding: true, description: "two consultations for diarrhoea 35-119 days apart"}
+  rectal_bleeding: {finding: true}
+  hb: {unit: g/L, optional: true, description: the latest haemoglobin}
+  mcv: {unit: fL, optional: true, description: the latest mean cell volume}
+  positive_occult_blood: {finding: true}
+  abnormal_rectal_exam: {finding: true}
+  abdominal_mass: {finding: true}
 terms:
   - name: loose stools and bleeding, over 40
     when: {persistent_diarrhoea: yes, rectal_bleeding: yes, age: {above: 40}}
