@@ -1,6 +1,6 @@
 """From cleaned tables to a cohort, as of a day."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import date
 
 import numpy as np
@@ -17,7 +17,7 @@ from oncotriage.cohorts.sql import identifier, literal
 from oncotriage.cohorts.tables import Tables
 from oncotriage.errors import UserError
 from oncotriage.schemas.catalogue import find_analyte
-from oncotriage.schemas.cohort_settings import ColumnFeatures, Split
+from oncotriage.schemas.cohort_settings import NearestFeatures, Split
 from oncotriage.schemas.event_features import EventFeature
 from oncotriage.schemas.labels import categorical, fold
 from oncotriage.schemas.measurements import Measurements, numbers
@@ -38,11 +38,13 @@ def build_cohort(
     something that the data lack is failed, not refused.
     """
     study = tables.study
-    for name in study.column_features:
-        tables.require_column(name, "as a feature")
-    for name in study.carried_columns:
-        tables.require_column(name, "in its reports or matching")
-    events, measured = _index_events(tables, as_of, since)
+    if study.population:
+        raise UserError("This command is for studies of index events, and this study is of a `population`.")
+    require_columns(tables)
+    listed, of_sets = tables.current(study.cohort.table, as_of), []
+    if study.cohort.matched:
+        listed, of_sets = matched_events(tables, study.cohort.matched, as_of), [SET, "failure", "is_case"]
+    events, measured = index_events(tables, listed, of_sets, since)
     days = events["date"].to_numpy("datetime64[D]")
     positions = np.arange(len(events), dtype=np.int32)
     tables.connection.register(
@@ -53,7 +55,7 @@ def build_cohort(
     on_the_day = measured
     sampled: dict[str, np.ndarray[tuple[int, ...], np.dtype[np.float32]]] = {}
     for source in study.features:
-        if isinstance(source, ColumnFeatures):
+        if not isinstance(source, EventFeature | NearestFeatures):
             continue
         if isinstance(source, EventFeature):
             linked = link_events(tables, source, len(events))
@@ -100,9 +102,18 @@ def build_cohort(
     )
 
 
-def _index_events(tables: Tables, as_of: date, since: date | None) -> tuple[pd.DataFrame, Measurements]:
-    table = tables.study.cohort.table
-    kinds = tables.kinds(table)
+def require_columns(tables: Tables) -> None:
+    for name in tables.study.column_features:
+        tables.require_column(name, "as a feature")
+    for name in tables.study.carried_columns:
+        tables.require_column(name, "in its reports or matching")
+
+
+def index_events(
+    tables: Tables, source: str, extra: Sequence[str] = (), since: date | None = None
+) -> tuple[pd.DataFrame, Measurements]:
+    """The rows of `source`, SQL shaped like the cohort's table, with its `extra` columns."""
+    kinds = tables.kinds(tables.study.cohort.table)
     parts = {
         name: ("label",)
         if kind.type == "category"
@@ -112,11 +123,8 @@ def _index_events(tables: Tables, as_of: date, since: date | None) -> tuple[pd.D
         for name, kind in kinds.items()
     }
     columns = [identifier(f"{part}:{name}") for name in parts for part in parts[name]]
-    source, of_sets = tables.current(table, as_of), []
-    if matched := tables.study.cohort.matched:
-        source, of_sets = matched_events(tables, matched, as_of), [SET, "failure", "is_case"]
     rows = tables.arrow(f"""
-        select id, patient, day::timestamp_s as date, "group", {", ".join([*of_sets, *columns])}
+        select id, patient, day::timestamp_s as date, "group", {", ".join([*extra, *columns])}
         from {source} where day >= {literal(since or date.min)}::date order by day, id""")
 
     def labels(column: str) -> pd.Categorical:
@@ -133,9 +141,7 @@ def _index_events(tables: Tables, as_of: date, since: date | None) -> tuple[pd.D
             measured |= numbers(
                 name, kind, Readings(value, rows[f"note:{name}"].to_numpy(), value, labels(f"unit:{name}"))
             )
-    return rows.select(["id", "patient", "date", *of_sets]).to_pandas().assign(
-        group=labels("group")
-    ), measured
+    return rows.select(["id", "patient", "date", *extra]).to_pandas().assign(group=labels("group")), measured
 
 
 def _without(measured: Measurements, names: set[str]) -> Measurements:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -34,6 +35,17 @@ class TableCount:
     reasons: dict[str, int] = field(default_factory=dict)  # of the rejected rows
     blanked: dict[str, int] = field(default_factory=dict)  # cells of accepted rows
     repairs: dict[str, int] = field(default_factory=dict)
+
+    def __add__(self, other: "TableCount") -> "TableCount":
+        """With the count of other rows of the same files."""
+        sums: dict[str, Any] = {"files": self.files}
+        for name, own in vars(self).items():
+            more = getattr(other, name)
+            sums.setdefault(
+                name,
+                dict((Counter(own) + Counter(more)).most_common()) if isinstance(own, dict) else own + more,
+            )
+        return TableCount(**sums)
 
 
 def count_rows(tables: Tables, table: str) -> TableCount:

@@ -1,5 +1,6 @@
 """Things in the data that break no rule and would still spoil a model."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,12 +25,16 @@ _ENOUGH = 20
 
 def find_hazards(tables: Tables, cohort: Cohort) -> list[str]:
     return [
-        *_absent_columns(tables),
-        *_poor_links(tables),
+        *table_hazards(tables),
+        *_split_tests(cohort),
         *_outcome_gaps(tables, cohort),
         *_unit_changes(tables, cohort),
         *_leaks(cohort),
     ]
+
+
+def table_hazards(tables: Tables) -> list[str]:
+    return [*_absent_columns(tables), *_poor_links(tables)]
 
 
 def _absent_columns(tables: Tables) -> Iterator[str]:
@@ -38,6 +43,16 @@ def _absent_columns(tables: Tables) -> Iterator[str]:
         lacking = [file.name for file in files if name in file.absent]
         if 0 < len(lacking) < len(files):
             yield f"{len(lacking)} files, such as {lacking[0]}, have no column {name!r}: it is blank there."
+
+
+def _split_tests(cohort: Cohort) -> Iterator[str]:
+    names = defaultdict(list)
+    for name in cohort.features:
+        if analyte := find_analyte(name):
+            names[analyte.name].append(name)
+    for test, own in names.items():
+        if len(own) > 1:
+            yield f"{' and '.join(own)} are separate features, but each is {test}. Join test codes with `rename`."
 
 
 def _poor_links(tables: Tables) -> Iterator[str]:

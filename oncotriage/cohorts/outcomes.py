@@ -36,7 +36,7 @@ def find_outcomes(
     closes = days + np.timedelta64(max(outcome.days[1], 0) if outcome.days else 0, "D")
     if outcome.table:
         found = _coded(tables, outcome, len(days), as_of)
-        complete_to = tables.study.tables[outcome.table].complete_to or _complete_to(
+        complete_to = tables.study.tables[outcome.table].complete_to or table_complete_to(
             tables, outcome.table, as_of
         )
         horizon = min(as_of, complete_to) if complete_to else date.min
@@ -78,7 +78,7 @@ def _coded(tables: Tables, outcome: OutcomeDefinition, events: int, as_of: date)
     return found
 
 
-def _complete_to(tables: Tables, table: str, as_of: date) -> date | None:
+def table_complete_to(tables: Tables, table: str, as_of: date) -> date | None:
     days = tables.arrow(f"select day from {tables.current(table, as_of)} order by day")["day"].to_numpy()
     return last_day_at_normal_volume(days)
 

@@ -85,11 +85,11 @@ def tune_booster(
     def losses(settings: Settings) -> Iterator[float]:
         for fold in judges:
             run = binned(fold, stride).start(settings | fixed)
-            yield _grow_together([run], sample, held_out[fold], (settings | fixed)["class_weight"])[1]
+            yield grow_together([run], sample, held_out[fold], (settings | fixed)["class_weight"])[1]
 
     settings = search.best(name, space, first, trials, losses) | fixed
     runs = [binned(fold, 1).start(settings) for fold in sample.folds]
-    rounds, _ = _grow_together(runs, sample, np.concatenate(held_out), settings["class_weight"])
+    rounds, _ = grow_together(runs, sample, np.concatenate(held_out), settings["class_weight"])
 
     def refit() -> Member:
         run = trees.bin_rows(sample, np.arange(len(sample.outcome)), np.arange(1)).start(settings)
@@ -99,7 +99,7 @@ def tune_booster(
     return Tuned(settings | {"rounds": rounds}, [run.first(rounds) for run in runs], refit)
 
 
-def _grow_together(
+def grow_together(
     runs: Sequence[Run], sample: Sample, held_out: NDArray[Any], class_weight: float
 ) -> tuple[int, float]:
     """The number of rounds at which the runs' pooled held-out loss is least, and that loss."""

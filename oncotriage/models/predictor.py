@@ -21,6 +21,7 @@ _KINDS = {
     "learned": ("oncotriage.models.learned", "Learned"),
     "published": ("oncotriage.models.published.predictor", "Published"),
     "network": ("oncotriage.models.derived.network", "PrunedNetwork"),
+    "sites": ("oncotriage.models.sites", "SiteModels"),
 }
 
 

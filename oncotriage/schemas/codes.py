@@ -1,10 +1,12 @@
 """Sets of diagnosis codes, such as `C00-C97` without `C44`."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable
 
 # Our own choice from ICD-10: every malignant neoplasm, and its in-situ block.
 NAMED_LISTS = {"cancer": ("C00-C97", "D00-D09"), "malignant": ("C00-C97",), "in_situ": ("D00-D09",)}
+_BETWEEN_CODES = re.compile(r"[|;,]+|[\s/](?=[A-Za-z]\d\d)")
 
 
 def _bare(code: str) -> str:
@@ -24,17 +26,28 @@ def code_ranges(entries: Iterable[str]) -> list[tuple[str, str]]:
     return ranges
 
 
-def matching_cells(cells: Iterable[str], codes: Iterable[str], exclude: Iterable[str] = ()) -> list[str]:
-    """The cells that hold a code in `codes` and not in `exclude`. A code takes in all those under it."""
-    wanted, unwanted = code_ranges(codes), code_ranges(exclude)
+class CodeIndex:
+    """Cells that each hold one code or several, for looking up many sets of codes."""
 
-    def within(code: str, ranges: list[tuple[str, str]]) -> bool:
-        return any(
-            len(code) >= len(first) and first <= code and code[: len(last)] <= last for first, last in ranges
+    def __init__(self, cells: Iterable[str]) -> None:
+        self._entries = sorted(
+            (_bare(part), position)
+            for position, cell in enumerate(cells)
+            for part in _BETWEEN_CODES.split(cell)
         )
 
-    def matches(cell: str) -> bool:
-        parts = re.split(r"[|;,]+|[\s/](?=[A-Za-z]\d\d)", cell)
-        return any(within(code, wanted) and not within(code, unwanted) for code in map(_bare, parts))
+    def matching(self, codes: Iterable[str], exclude: Iterable[str] = ()) -> list[int]:
+        """The positions of the cells with a code in `codes` and not in `exclude`. A code takes in those under it."""
+        return sorted({position for _, position in self._within(codes) - self._within(exclude)})
 
-    return [cell for cell in cells if matches(cell)]
+    def _within(self, codes: Iterable[str]) -> set[tuple[str, int]]:
+        found = set()
+        for first, last in code_ranges(codes):
+            start, end = (bisect_left(self._entries, (code, 0)) for code in (first, last + "~"))
+            found |= {entry for entry in self._entries[start:end] if len(entry[0]) >= len(first)}
+        return found
+
+
+def matching_cells(cells: Iterable[str], codes: Iterable[str], exclude: Iterable[str] = ()) -> list[str]:
+    listed = list(cells)
+    return [listed[position] for position in CodeIndex(listed).matching(codes, exclude)]

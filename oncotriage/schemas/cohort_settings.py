@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from oncotriage.schemas.event_features import EVENT_KINDS, EventFeature
+from oncotriage.schemas.history_features import HISTORY_KINDS, History
 from oncotriage.schemas.matched_settings import MatchedSettings
 from oncotriage.schemas.section import Names, Section
 from oncotriage.schemas.spans import Codes, Period, Window
@@ -99,17 +100,19 @@ class NearestFeatures(Section):
 def _feature_kind(entry: Any) -> str | None:
     keys = entry if isinstance(entry, dict) else getattr(type(entry), "model_fields", ())
     tags = {"columns": "<columns>", "nearest": "<nearest>", **dict.fromkeys(EVENT_KINDS, "<events>")}
+    tags |= dict.fromkeys(HISTORY_KINDS, "<history>")
     return next((tag for key, tag in tags.items() if key in keys), None)
 
 
 FeatureSource = Annotated[
     Annotated[ColumnFeatures, Tag("<columns>")]
     | Annotated[NearestFeatures, Tag("<nearest>")]
-    | Annotated[EventFeature, Tag("<events>")],
+    | Annotated[EventFeature, Tag("<events>")]
+    | Annotated[History, Tag("<history>")],
     Discriminator(
         _feature_kind,
         custom_error_type="feature_kind",
-        custom_error_message=f"each entry needs one of: columns, nearest, {', '.join(EVENT_KINDS)}",
+        custom_error_message=f"each entry needs one of: columns, nearest, {', '.join(EVENT_KINDS + HISTORY_KINDS)}",
     ),
 ]
 

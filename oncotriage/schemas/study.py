@@ -1,9 +1,11 @@
 """The study: everything that a user decides, frozen and checked."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
+from pydantic_core import PydanticKnownError
 
 from oncotriage.schemas.cohort_settings import (
     CohortSettings,
@@ -15,12 +17,16 @@ from oncotriage.schemas.cohort_settings import (
 )
 from oncotriage.schemas.derivation_settings import Comparator
 from oncotriage.schemas.event_features import EventFeature
-from oncotriage.schemas.labels import fold
+from oncotriage.schemas.history_features import History
+from oncotriage.schemas.labels import SEX_COLUMNS, fold
 from oncotriage.schemas.model_file import ModelFile
 from oncotriage.schemas.model_settings import BandSettings, ModelSettings
 from oncotriage.schemas.monitor_settings import MonitorSettings
+from oncotriage.schemas.population_checks import check_population
+from oncotriage.schemas.population_settings import PopulationSettings
 from oncotriage.schemas.report_settings import ReportSettings
 from oncotriage.schemas.section import Section, SettingError
+from oncotriage.schemas.service_settings import ServiceSettings
 from oncotriage.schemas.table_settings import Table
 
 RESERVED_NAMES = ("outcome", "split", "risk", "band", "reason", "model")
@@ -37,7 +43,10 @@ class Study(Section):
     cohort: CohortSettings
     features: tuple[FeatureSource, ...] = Field(min_length=1)
     outcome: Outcome
-    split: Split
+    population: PopulationSettings | None = None
+    """Case finding in a whole register, from a fixed cut-off date."""
+    split: Split = Field(default_factory=dict, validate_default=True)
+    """Needed, except for a population."""
     model: ModelSettings = Field(default_factory=ModelSettings)
     comparators: tuple[Comparator, ...] = ()
     """Published models, equations or networks to report beside the model."""
@@ -46,6 +55,7 @@ class Study(Section):
     bands: BandSettings = Field(default_factory=BandSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
     monitor: MonitorSettings = Field(default_factory=MonitorSettings)
+    service: ServiceSettings = Field(default_factory=ServiceSettings, exclude=True)  # no part of any model
 
     @property
     def cohort_table(self) -> Table:
@@ -65,6 +75,10 @@ class Study(Section):
         return [source for source in self.features if isinstance(source, EventFeature)]
 
     @property
+    def histories(self) -> list[History]:
+        return [source for source in self.features if isinstance(source, History)]
+
+    @property
     def rule_columns(self) -> list[str]:
         return list(dict.fromkeys(name for rule in self.cohort.include for name in rule.columns))
 
@@ -82,6 +96,11 @@ class Study(Section):
         ]
         if self.cohort.matched:
             wanted += [*self.cohort.matched.columns, self.cohort_table.born or ""]
+        if self.population:
+            rules, own = self.population.rules, map(fold, self.column_features)
+            wanted += filter(None, [self.cohort_table.born, *(rules.strata or ()), *rules.broad])
+            if any(site.sex for site in self.population.sites.values()) and SEX_COLUMNS.isdisjoint(own):
+                wanted.append("sex")
         return list(dict.fromkeys(wanted))
 
     @property
@@ -97,12 +116,28 @@ class Study(Section):
                     return self.tables[source.nearest], feature.removesuffix(source.suffix)
         return self.cohort_table, feature
 
+    @field_validator("split", mode="wrap")
+    @classmethod
+    def _split_of_population(cls, split: Any, check: Callable[[Any], Split], seen: ValidationInfo) -> Any:
+        if split == {} and "population" not in seen.data:
+            return None  # that section is at fault, and says so itself
+        if split == {} and not seen.data["population"]:
+            raise PydanticKnownError("missing")
+        return check(split or seen.data["population"].split)
+
     @model_validator(mode="after")
     def _tables_serve_their_uses(self) -> Self:
-        self._need(self.cohort.table, ["born" if self.cohort.matched else "date"], "cohort", "table")
+        roles = [] if self.population else ["born" if self.cohort.matched else "date"]
+        self._need(self.cohort.table, roles, "cohort", "table")
+        check_population(self)
+        if self.population and self.population.deaths:
+            self._need(self.population.deaths.table, ["date"], "population", "deaths")
         for number, source in enumerate(self.features):
             if isinstance(source, NearestFeatures):
                 self._need(source.nearest, ["date", "code", "value"], "features", number, "nearest")
+            elif isinstance(source, History):
+                roles = ["date", *["code"] * bool(source.each or source.codes or source.labels)]
+                self._need(source.table, roles, "features", number)
             elif isinstance(source, EventFeature):
                 roles = ["date", "code", *["value"] * bool(source.percent_fall)]
                 for table in source.tables:

@@ -1,5 +1,6 @@
 """Accounting for every row of the extracts, and stopping when too many are faulty."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pandas as pd
@@ -26,6 +27,15 @@ def check_tables(workspace: Workspace, tables: Tables) -> Checked:
     """Count each table's rows, and list those set aside in the workspace."""
     counts = {name: count_rows(tables, name) for name in tables.files}
     rows = pd.concat([set_aside(tables, name) for name in tables.files], ignore_index=True)
+    return judge_tables(workspace, tables, counts, rows)
+
+
+def judge_tables(
+    workspace: Workspace,
+    tables: Tables,
+    counts: dict[str, TableCount],
+    rows: pd.DataFrame | Iterable[pd.DataFrame],
+) -> Checked:
     write_table(rows, workspace.rejected_rows)
     faults = [too_many_faults(tables, name, count) for name, count in counts.items()]
     return Checked(

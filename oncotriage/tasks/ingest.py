@@ -3,11 +3,10 @@
 import re
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import astuple
 from datetime import date
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ import pyarrow.parquet
 
 from oncotriage.cohorts.cleaning import Layout, clean_rows
 from oncotriage.cohorts.linkage import refuse_lost_zeros
+from oncotriage.cohorts.partitions import HASH, write_in_parts
 from oncotriage.cohorts.tables import CleanedFile, Tables
 from oncotriage.errors import UserError
 from oncotriage.schemas.labels import fold
@@ -27,6 +27,7 @@ from oncotriage.storage.digests import digests, signature, still_copying
 from oncotriage.storage.extracts import read_extract
 from oncotriage.storage.files import digest, replacing
 from oncotriage.storage.workspace import Workspace, is_finished_file
+from oncotriage.tasks.workers import Workers
 
 READERS = 2  # files read at once
 
@@ -50,19 +51,17 @@ def open_tables(
 
 
 def ingest(
-    workspace: Workspace, study: Study, only: Collection[str] | None = None
+    workspace: Workspace, study: Study, only: Collection[str] | None = None, workers: Workers | None = None
 ) -> dict[str, list[CleanedFile]]:
     sources = {name: table_files(workspace, study, name) for name in only or study.tables}
     content = digests(workspace, {path for paths in sources.values() for path in paths})
-    with ThreadPoolExecutor(READERS) as pool:
-        jobs = {
-            name: [
-                pool.submit(_cleaned, workspace, path, content[path], Layout.of(study, name))
-                for path in paths
-            ]
-            for name, paths in sources.items()
-        }
-        return {name: [job.result() for job in table_jobs] for name, table_jobs in jobs.items()}
+    jobs = [
+        partial(_cleaned, workspace, path, content[path], Layout.of(study, name), bool(study.population))
+        for name, paths in sources.items()
+        for path in paths
+    ]
+    cleaned = iter((workers or Workers(READERS)).run_all("clean file", jobs))
+    return {name: [next(cleaned) for _ in paths] for name, paths in sources.items()}
 
 
 def table_files(workspace: Workspace, study: Study, table: str) -> list[Path]:
@@ -82,20 +81,20 @@ def table_files(workspace: Workspace, study: Study, table: str) -> list[Path]:
     return list(found)
 
 
-def _cleaned(workspace: Workspace, path: Path, content: str, layout: Layout) -> CleanedFile:
+def _cleaned(workspace: Workspace, path: Path, content: str, layout: Layout, in_parts: bool) -> CleanedFile:
     name = path.relative_to(workspace.root).as_posix()
     settings = layout.table.model_dump(exclude={"file", "max_rejected", "complete_to"})
-    key = digest([content, path.suffixes, settings, astuple(layout)[1:], _cleaning_code()])
+    key = digest([content, path.suffixes, settings, astuple(layout)[1:], in_parts and HASH, _cleaning_code()])
     target = workspace.cache / "tables" / f"{key[:32]}.parquet"
     try:
         metadata = pyarrow.parquet.read_schema(target).metadata
         target.touch()
     except (OSError, pa.ArrowException):
-        metadata = _clean(path, name, layout, target)
+        metadata = _clean(path, name, layout, target, in_parts)
     return CleanedFile(name, target, tuple(filter(None, metadata[b"absent"].decode().split("\n"))))
 
 
-def _clean(path: Path, name: str, layout: Layout, target: Path) -> dict[bytes, bytes]:
+def _clean(path: Path, name: str, layout: Layout, target: Path, in_parts: bool) -> dict[bytes, bytes]:
     table, before = layout.table, signature(path)
     extract = read_extract(
         path, layout.required, layout.measured, sheet=table.sheet, encoding=table.encoding, place=name
@@ -112,7 +111,10 @@ def _clean(path: Path, name: str, layout: Layout, target: Path) -> dict[bytes, b
     metadata = {b"absent": "\n".join(absent).encode()}
     with replacing(target) as draft:
         arrow = pa.table({name: _as_arrow(column) for name, column in rows.items()}, metadata=metadata)
-        pyarrow.parquet.write_table(arrow, draft, row_group_size=2**17)
+        if in_parts:
+            write_in_parts(arrow, draft)
+        else:
+            pyarrow.parquet.write_table(arrow, draft, row_group_size=2**17)
     return metadata
 
 
@@ -135,6 +137,7 @@ def _cleaning_code() -> str:
         *(f"schemas/{name}.py" for name in parsers),
         "schemas/catalogue.yaml",
         "cohorts/cleaning.py",
+        "cohorts/partitions.py",
         "storage/extracts.py",
     ]
     return digest(b"".join((package / source).read_bytes() for source in sources))
