@@ -37,7 +37,7 @@ class Cell:
     detail: str = ""  # the interval, or why there is none
     lower: float | None = None
     upper: float | None = None
-    tone: str = ""  # good, fair, poor or quiet
+    tone: str = ""  # good, fair, poor or none make a badge; quiet is grey
 
     def __str__(self) -> str:
         return f"{self.text} ({self.detail})" if self.detail else self.text

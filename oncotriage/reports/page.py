@@ -4,7 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -83,7 +83,8 @@ class Page:
     sections: Sequence[Section]
     simulated: bool = False
     warnings: Sequence[str] = ()  # banners above everything
-    footer: Sequence[str] = field(default_factory=tuple)
+    footer: Sequence[str] = ()
+    notes: Sequence[str] = ()  # small print under the first section
 
     def blocks(self) -> Iterator[Block]:
         for section in self.sections:

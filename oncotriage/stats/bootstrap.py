@@ -65,16 +65,21 @@ class Ranks:
 
     def specificity_at_sensitivity(self, target: float) -> Floats:
         """At the highest threshold whose sensitivity reaches the target."""
-        return 1 - self.false_positives_to_find(np.ceil(target * self.events - 1e-9)) / self.non_events
+        return 1 - self.to_find(np.ceil(target * self.events - 1e-9))[1] / self.non_events
+
+    def ppv_at_sensitivity(self, target: float) -> Floats:
+        tp, fp = self.to_find(np.ceil(target * self.events - 1e-9))
+        return tp / (tp + fp)
 
     def found_with(self, allowed: Flags) -> Floats:
         """The most cancers found at any allowed threshold."""
         result: Floats = np.max(self.tp, axis=1, where=allowed, initial=0)
         return result
 
-    def false_positives_to_find(self, cancers: Floats) -> Floats:
-        first = (self.tp >= cancers[:, None]).argmax(axis=1)
-        return np.where(cancers > 0, self.fp[np.arange(len(first)), first], 0)
+    def to_find(self, cancers: Floats) -> tuple[Floats, Floats]:
+        """The true and false positives at the highest threshold that finds this many cancers."""
+        first = np.arange(len(cancers)), (self.tp >= cancers[:, None]).argmax(axis=1)
+        return self.tp[first] * (cancers > 0), self.fp[first] * (cancers > 0)
 
 
 Statistic = Callable[..., Floats]  # takes one `Ranks` for each score

@@ -38,12 +38,14 @@ class Exchange:
     events: int
     gained: int  # cancers that only the model refers
     lost: int  # cancers that only the comparator refers
+    comparator_found: int
     model_referrals: int
     comparator_referrals: int
 
     @classmethod
     def of(cls, outcome: Flags, model: Flags, comparator: Flags) -> "Exchange":
-        counted = (outcome, outcome & model & ~comparator, outcome & comparator & ~model, model, comparator)
+        counted: tuple[Flags, ...] = (outcome, outcome & model & ~comparator, outcome & comparator & ~model)
+        counted += (outcome & comparator, model, comparator)
         return cls(len(outcome), *(int(rows.sum()) for rows in counted))
 
 
@@ -77,6 +79,12 @@ def default_comparator_threshold(roc: Roc, sensitivity: float) -> float:
     return point.threshold if point else float(roc.thresholds[-1])
 
 
+def paired_aucs(sample: Sample, other: Sample) -> list[Estimate]:
+    """The comparator's AUC, and the model's minus that."""
+    difference = auc_difference_of(sample.outcome, sample.roc, other.roc, sample.clusters)
+    return [sample_auc(other).named("auc_compare"), difference]
+
+
 def compare(
     sample: Sample, other: Sample, threshold: float, resamples: int, rng: np.random.Generator
 ) -> Comparison:
@@ -93,8 +101,7 @@ def compare(
     }
     changes = {"cancers_gained_per_1000": _cancers_gained, "referrals_saved_per_1000": _referrals_saved}
     estimates = [
-        sample_auc(other).named("auc_compare"),
-        auc_difference_of(sample.outcome, sample.roc, other.roc, sample.clusters),
+        *paired_aucs(sample, other),
         *bootstrap(sample, _given_rule(changes, base), resamples, rng, [Roc.of(sample.outcome, comparator)]),
     ]
     return Comparison(sample, comparator, matched, {"comparator": base, **accuracy}, estimates, other.roc)
@@ -118,5 +125,5 @@ def _cancers_gained(model: Ranks, tp: Floats, fp: Floats) -> Floats:
 
 
 def _referrals_saved(model: Ranks, tp: Floats, fp: Floats) -> Floats:
-    found = np.min(model.tp, axis=1, where=model.tp >= tp[:, None], initial=np.inf)
-    return tp + fp - np.where(tp > 0, found, 0) - model.false_positives_to_find(tp)
+    model_tp, model_fp = model.to_find(tp)
+    return tp + fp - model_tp - model_fp

@@ -56,6 +56,13 @@ class Estimate:
             return self
         return replace(self, lower=max(self.lower, low), upper=min(self.upper, high))
 
+    def scaled(self, factor: float) -> "Estimate":
+        """In other units, such as per 100."""
+        value, lower, upper, se = (
+            None if x is None else x * factor for x in (self.value, self.lower, self.upper, self.se)
+        )
+        return replace(self, value=value, lower=lower, upper=upper, se=se)
+
     def named(self, name: str) -> "Estimate":
         return replace(self, name=name)
 

@@ -11,7 +11,7 @@ from oncotriage.stats.proportions import proportion, wilson_limits
 from oncotriage.stats.roc import Roc, TwoByTwo
 
 TP, FP, FN, TN = np.eye(4)
-EVERYONE = TP + FP + FN + TN
+CASES, CONTROLS, EVERYONE = TP + FN, FP + TN, TP + FP + FN + TN
 
 # Each is (who is counted, among whom, why there may be nobody).
 SHARES = {
@@ -58,10 +58,14 @@ class Accuracy:
     def with_cells(self, tp: int, fp: int, fn: int, tn: int) -> "Accuracy":
         return replace(self, table=TwoByTwo(self.table.threshold, tp, fp, fn, tn))
 
+    def trials(self, name: str) -> int:
+        """The denominator of one of `SHARES`."""
+        return int(SHARES[name][1] @ self.cells)
+
     def share(self, name: str) -> Estimate:
         """One of `SHARES`."""
         counted, among, if_empty = SHARES[name]
-        successes, trials = int(counted @ self.cells), int(among @ self.cells)
+        successes, trials = int(counted @ self.cells), self.trials(name)
         effect = self._design_effect(counted - successes / max(trials, 1) * among)
         return proportion(name, successes, trials, if_empty, effect)
 
@@ -92,13 +96,21 @@ class Accuracy:
         limits = (value, lower, upper) if positive else (1 - value, 1 - upper, 1 - lower)
         return Estimate(name, *limits, f"Bayes, at a prevalence of {prevalence:g}")
 
-    def net_benefit(self, name: str, threshold: float) -> Estimate:
-        """One of `NET_BENEFITS`, for someone who would investigate at a risk of `threshold`."""
-        odds = threshold / (1 - threshold)
+    def net_benefit(self, name: str, threshold: float, prevalence: float | None = None) -> Estimate:
+        """One of `NET_BENEFITS`, for someone who would investigate at a risk of `threshold`.
+
+        A case-control sample needs the `prevalence`, to which its controls are weighted.
+        """
+        odds, table = threshold / (1 - threshold), self.table
         gain = TP - odds * FP if "net_benefit" in name else TN - FN / odds
-        among = EVERYONE if "standardised" not in name else TP + FN if "net_benefit" in name else TN + FP
-        if among @ self.cells == 0:
+        among = EVERYONE if "standardised" not in name else CASES if "net_benefit" in name else CONTROLS
+        if among @ self.cells == 0 or (prevalence and table.events in (0, table.n)):
             return Estimate.undefined(name, "nobody to count")
+        if prevalence:
+            weights = CASES + CONTROLS * (1 - prevalence) / prevalence * table.events / (
+                table.n - table.events
+            )
+            gain, among = gain * weights, among * weights
         value = float(gain @ self.cells / (among @ self.cells))
         padded = self.cells + 1  # keeps the interval honest when a cell is empty
         centre = float(gain @ padded / (among @ padded))
@@ -117,14 +129,6 @@ class Accuracy:
 
 def posterior(prevalence: float, likelihood_ratio: float) -> float:
     return prevalence * likelihood_ratio / (prevalence * likelihood_ratio + 1 - prevalence)
-
-
-def net_benefit_curves(
-    tp: Floats, fp: Floats, events: float, non_events: float, thresholds: Floats
-) -> tuple[Floats, Floats]:
-    """Per patient at each threshold: against investigating nobody (opt-in), and everybody (opt-out)."""
-    odds, n = thresholds / (1 - thresholds), events + non_events
-    return (tp - odds * fp) / n, (non_events - fp - (events - tp) / odds) / n
 
 
 def widest_rule_out(roc: Roc, npv_goal: float) -> TwoByTwo | None:

@@ -4,7 +4,6 @@ import json
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from datetime import date
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,6 +24,7 @@ from oncotriage.storage.versions import data_manifest, version_data, version_id
 from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.checking import check_tables
 from oncotriage.tasks.ingest import open_tables
+from oncotriage.tasks.validation import validate_training
 
 
 class Training:
@@ -101,8 +101,7 @@ class Training:
         """Validate the model as it is on disk, so that the report is of what will be used."""
         with step("Validating and writing the report"):
             model = load_model(self.workspace, self.development.model.id)
-            validation = import_module("oncotriage.tasks.validation")
-            self.result |= validation.validate_training(
+            self.result |= validate_training(
                 self.workspace, model, self.study, self.cohort, self.development, self.result
             )
         return str(self.result["report"])

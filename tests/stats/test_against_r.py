@@ -16,7 +16,7 @@ from oncotriage.stats.loess import loess
 from oncotriage.stats.logistic import fit_logistic
 from oncotriage.stats.sample import Sample
 from oncotriage.stats.splines import spline_basis, spline_knots
-from oncotriage.stats.thresholds import Accuracy, net_benefit_curves
+from oncotriage.stats.thresholds import Accuracy
 
 REFERENCE = Path(__file__).parent / "reference"
 EXPECTED = json.loads((REFERENCE / "expected.json").read_text())
@@ -151,10 +151,13 @@ def test_net_benefit(case):
         threshold, table = float(text), sample.roc.at(float(text))
         for name, key in keys.items():
             assert Accuracy(table).net_benefit(name, threshold).value == near(wanted[key], 1e-10)
-        totals = sample.events, sample.n - sample.events
-        curves = net_benefit_curves(table.tp, table.fp, *totals, threshold)
-        assert list(curves) == near(list(want["dcurves"][text].values()), 1e-10)
-        assert net_benefit_curves(*totals, *totals, threshold)[0] == near(wanted["treat_all"], 1e-10)
+        got = [
+            Accuracy(table).net_benefit(name, threshold).value
+            for name in ("net_benefit", "investigations_avoided")
+        ]
+        assert got == near(list(want["dcurves"][text].values()), 1e-10)
+        everyone = Accuracy(sample.roc.at(0)).net_benefit("net_benefit", threshold)
+        assert everyone.value == near(wanted["treat_all"], 1e-10)
 
 
 def assert_sizes(got, case):

@@ -1,0 +1,180 @@
+"""The model against each comparator, as in Cooper et al. 2017: same referrals, and same cancers found."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from oncotriage.reports.cells import AREA, TENTHS, Cell, cut_off_cell, estimate_cell, p_cell, undefined_cell
+from oncotriage.reports.page import Block, Section, Table
+from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Row, Tabulator
+from oncotriage.stats.comparison import Exchange, net_gain_per_1000
+from oncotriage.stats.estimate import Estimate
+from oncotriage.stats.evaluation import Contest
+from oncotriage.stats.listing import contest_estimates
+from oncotriage.stats.performance import CASE_CONTROL
+
+MATCHES = {"equal_referrals": "equal referrals", "equal_sensitivity": "equal sensitivity"}
+
+
+def _per_1000(t: Tabulator, gained: int, lost: int, n: int) -> Cell:
+    if t.plan.case_control or t.disclosure.is_small(n):
+        return undefined_cell(CASE_CONTROL if t.plan.case_control else TOO_FEW)
+    return t.disclosure.figure(
+        lambda a, b, rest: net_gain_per_1000(a, b, a + b + rest), (gained, lost, n - gained - lost), TENTHS
+    )
+
+
+def _exchange_cells(t: Tabulator, each: Exchange) -> list[Cell]:
+    """The cancers that each finds, and those gained and lost."""
+    both = each.comparator_found - each.lost
+    t.disclosure.notice([both, each.events - both - each.gained - each.lost])
+    return [
+        t.disclosure.count(count)
+        for count in (each.comparator_found, both + each.gained, each.gained, each.lost)
+    ]
+
+
+def _matched(t: Tabulator, estimate: Estimate, base: int, matched: int, n: int) -> Cell:
+    """A change per 1,000 with its bootstrap limits, moved with the counts if those are rounded."""
+    if estimate.value is None or not t.disclosure.rounding:
+        return estimate_cell(estimate, TENTHS)
+    value, lower, upper = estimate.value, estimate.lower, estimate.upper
+
+    def moved(before: int, after: int, patients: int) -> Estimate:
+        shift = 1000 * (after - before) / patients - value
+        limits = [None if limit is None else limit + shift for limit in (lower, upper)]
+        return replace(estimate, value=value + shift, lower=limits[0], upper=limits[1])
+
+    return t.disclosure.figure(moved, (base, matched, n), TENTHS)
+
+
+def _tables(t: Tabulator, contest: Contest, number: int) -> Iterator[Block]:
+    result, name, count = contest.result, contest.comparator.name, t.disclosure.count
+    sample, estimates = result.sample, {each.name: each for each in contest_estimates(contest, t.plan)}
+    everyone = t.evaluation.overall.sample
+    t.disclosure.notice([everyone.n - sample.n, everyone.events - sample.events])
+    if t.disclosure.is_small(sample.events, sample.n - sample.events):
+        yield f"Too few patients with and without cancer have a value of {name} to show the comparison."
+        return
+    base, same_referrals, same_cancers = (result.accuracy[rule].table for rule in ("comparator", *MATCHES))
+    summary: list[Row] = [
+        [f"AUC of {name}", estimate_cell(estimates["auc_compare"], AREA)],
+        ["The model's AUC minus that", estimate_cell(estimates["auc_difference"], AREA)],
+        ["p, DeLong's paired test", p_cell(estimates["auc_difference"].p_value)],
+        [
+            "More cancers found per 1,000 patients, at equal referrals",
+            _matched(t, estimates["cancers_gained_per_1000"], base.tp, same_referrals.tp, sample.n),
+        ],
+        [
+            "Fewer referrals per 1,000 patients, at equal sensitivity",
+            _matched(
+                t,
+                estimates["referrals_saved_per_1000"],
+                same_cancers.tp + same_cancers.fp,
+                base.tp + base.fp,
+                sample.n,
+            ),
+        ],
+    ]
+    note = f"{INTERVALS} On the {count(sample.n).text} patients who have both."
+    yield Table(f"comparison_{number}", f"The model against {name}", ["Figure", "Value"], summary, note)
+
+    side = "or less" if contest.comparator.lower_is_worse else "or more"
+    labels = [
+        f"{name} of {cut_off_cell(contest.threshold, False).text} {side}",
+        *(f"Model, at {match}" for match in MATCHES.values()),
+    ]
+    shares = ("sensitivity", "specificity", "ppv", "npv")
+    rows: list[Row] = [
+        [
+            label,
+            count(each.table.tp + each.table.fp),
+            count(each.table.tp),
+            *(t.share(each, share) for share in shares),
+        ]
+        for label, each in zip(labels, result.accuracy.values(), strict=True)
+    ]
+    columns = ["Rule", "Referred", "Cancers found", "Sensitivity", "Specificity", "PPV", "NPV"]
+    note = "Tied scores are never split, so the match may be inexact."
+    if contest.comparator.threshold is None and len(result.comparator_roc.thresholds) > 2:
+        note += (
+            f" No cut-off was given for {name}, so it is the one that finds {t.plan.fast_track:.0%} "
+            "of these cancers."
+        )
+    yield Table(
+        f"comparison_{number}_rules", f"The model and {name} at matching cut-offs", columns, rows, note
+    )
+    yield from _exchanges(t, contest, number)
+
+
+def _exchanges(t: Tabulator, contest: Contest, number: int) -> Iterator[Table]:
+    name, count = contest.comparator.name, t.disclosure.count
+    found = [f"Found by {name}", "Found by the model", "Gained", "Lost"]
+    for rule, match in MATCHES.items():
+        rows: list[Row] = []
+        for variable, label, each in contest.exchanges[rule]:
+            referred = (each.comparator_referrals, each.model_referrals)
+            false_alarms = (
+                referred[0] - each.comparator_found,
+                referred[1] - each.comparator_found + each.lost - each.gained,
+            )
+            t.disclosure.notice([*false_alarms, *(each.n - each.events - one for one in false_alarms)])
+            rows.append(
+                [
+                    variable,
+                    label,
+                    *map(count, referred),
+                    *_exchange_cells(t, each),
+                    _per_1000(t, each.gained, each.lost, each.n),
+                ]
+            )
+        columns = [
+            "By",
+            "Subgroup",
+            f"Referred by {name}",
+            "Referred by the model",
+            *found,
+            "Net gain per 1,000",
+        ]
+        note = (
+            "Gained: cancers that only the model refers. Lost: cancers that only the comparator "
+            "refers. Intervals take the cut-offs as fixed."
+        )
+        folded = number > 1 or rule != "equal_referrals"
+        yield Table(
+            f"comparison_{number}_{rule}",
+            f"Cancers gained and lost against {name}, at {match}",
+            columns,
+            rows,
+            note,
+            folded,
+            True,
+        )
+    if contest.by_severity:
+        rows = [
+            [
+                f"At {MATCHES[rule]}",
+                label,
+                count(each.events),
+                *_exchange_cells(t, each),
+                _per_1000(t, each.gained, each.lost, contest.result.sample.n),
+            ]
+            for rule, parts in contest.by_severity.items()
+            for label, each in parts
+        ]
+        columns = ["Match", "Severity", "Cancers", *found, "Net gain per 1,000"]
+        yield Table(
+            f"comparison_{number}_severity",
+            f"Cancers gained and lost against {name}, by severity",
+            columns,
+            rows,
+            grouped=True,
+        )
+
+
+def comparison_sections(t: Tabulator) -> list[Section]:
+    blocks = [
+        block
+        for number, each in enumerate(t.evaluation.contests, start=1)
+        for block in _tables(t, each, number)
+    ]
+    return [Section("Against a comparator", blocks)] if blocks else []

@@ -1,0 +1,227 @@
+"""What happens at each cut-off: tables 5 and 6 of Savage et al. 2022, and the two-by-two tables."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from oncotriage.reports.cells import FINE_PERCENT, RATIO, Cell, number_cell, toned_cell, undefined_cell
+from oncotriage.reports.page import Block, Section, Table
+from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Row, Tabulator
+from oncotriage.stats.listing import incidence_rules
+from oncotriage.stats.performance import (
+    AT_SENSITIVITY,
+    AT_SPECIFICITY,
+    FAST_TRACK,
+    RULE_OUT,
+    WIDEST,
+    Performance,
+)
+from oncotriage.stats.roc import TwoByTwo
+from oncotriage.stats.thresholds import Accuracy
+
+READ_OFF = (
+    "The cut-off is read off these same patients' ROC curve. That shows what the model could do, "
+    "and is no test of a cut-off."
+)
+LOCKED = (
+    "The cut-offs were fixed before these patients were scored: this is what using the model would have done."
+)
+RULE_OUT_SHARES = {
+    "specificity": "Non-cancers ruled out (specificity)",
+    "npv": "NPV",
+    "sensitivity": "Sensitivity",
+}
+FAST_TRACK_SHARES = {
+    "sensitivity": "Cancers fast-tracked (sensitivity)",
+    "share_positive": "Patients fast-tracked",
+    "specificity": "Specificity",
+    "ppv": "PPV",
+}
+
+
+def _cut_off(t: Tabulator, each: Performance, rule: str) -> Cell:
+    if rule in each.chosen:
+        return undefined_cell(TOO_FEW) if t.too_few(each) else t.cut_off(each.chosen[rule].table.threshold)
+    bands = t.subject.bands.get(each.label)
+    if bands is None and len(t.subject.bands) == 1:
+        (bands,) = t.subject.bands.values()
+    return t.cut_off(getattr(bands, rule, None))
+
+
+def _rule_out_row(t: Tabulator, rule: str, each: Performance) -> Row:
+    accuracy = (each.rules | each.chosen).get(rule)
+    if accuracy is None or accuracy.table.tn + accuracy.table.fn == 0:
+        nobody = (
+            "No rule-out band" if rule == RULE_OUT and _cut_off(t, each, rule).value is None else "Nobody"
+        )
+        return [_cut_off(t, each, rule), Cell(nobody, nobody, tone="quiet"), *[number_cell(None)] * 4]
+    counts = (
+        t.disclosure.count(count) for count in (accuracy.table.tn + accuracy.table.fn, accuracy.table.fn)
+    )
+    return [_cut_off(t, each, rule), *counts, *(t.rule_share(each, rule, name) for name in RULE_OUT_SHARES)]
+
+
+def _fast_track_row(t: Tabulator, rule: str, each: Performance) -> Row:
+    return [_cut_off(t, each, rule), *(t.rule_share(each, rule, name) for name in FAST_TRACK_SHARES)]
+
+
+def _band_tables(t: Tabulator) -> Iterator[Table]:
+    rules, plan = t.evaluation.overall.rules, t.plan
+    locked = f"{INTERVALS} " + (t.subject.caveat or LOCKED)
+    five_a, five_b, six_a, six_b = (f"Table {n}. " * bool(t.subject.census) for n in ("5a", "5b", "6a", "6b"))
+    columns = ["Ruled out below", "Patients ruled out", "Cancers ruled out", *RULE_OUT_SHARES.values()]
+    if RULE_OUT in rules:
+        title = f"{five_a}Rule-out at the locked cut-offs"
+        yield t.by_group(
+            "table_5_rule_out_locked", title, columns, partial(_rule_out_row, t, RULE_OUT), locked
+        )
+    title = f"{five_b}Rule-out on the ROC curve, at {plan.rule_out:.0%} of non-cancers"
+    yield t.by_group(
+        "table_5_rule_out_roc", title, columns, partial(_rule_out_row, t, AT_SPECIFICITY), READ_OFF
+    )
+    if any(bands.at_target for bands in t.subject.bands.values()):
+        yield _development_evidence(t)
+    elif not plan.case_control:
+        title = f"The widest rule-out whose NPV has a lower limit of {100 * plan.npv_goal:g}%"
+        yield t.by_group("widest_rule_out", title, columns, partial(_rule_out_row, t, WIDEST), READ_OFF)
+    columns = ["Fast-tracked from", *FAST_TRACK_SHARES.values()]
+    if FAST_TRACK in rules:
+        title = f"{six_a}Fast-track at the locked cut-offs"
+        yield t.by_group(
+            "table_6_fast_track_locked", title, columns, partial(_fast_track_row, t, FAST_TRACK), locked
+        )
+    title = f"{six_b}Fast-track on the ROC curve, at {plan.fast_track:.0%} of cancers"
+    yield t.by_group(
+        "table_6_fast_track_roc", title, columns, partial(_fast_track_row, t, AT_SENSITIVITY), READ_OFF
+    )
+
+
+def _development_evidence(t: Tabulator) -> Table:
+    def shares(table: TwoByTwo | None, *names: str) -> list[Cell]:
+        return [
+            t.share(Accuracy(table), name) if table else Cell("None", "none", tone="quiet") for name in names
+        ]
+
+    rows: list[Row] = [
+        [
+            group,
+            toned_cell("No", "none") if bands.rule_out is None else toned_cell("Yes", "good"),
+            bands.why_none,
+            *shares(bands.at_target, "npv"),
+            *shares(bands.widest, "specificity", "npv"),
+        ]
+        for group, bands in t.subject.bands.items()
+    ]
+    columns = [
+        *(t.subject.group_name, "Has a rule-out band", "Why not", "NPV at the target"),
+        *("Widest rule-out that meets the goal: non-cancers ruled out", "Its NPV"),
+    ]
+    note = (
+        f"From development data. A group has a rule-out band only if, with {t.plan.rule_out:.0%} of "
+        "non-cancers ruled out, "
+        f"the NPV's lower 95% limit reaches {100 * t.plan.npv_goal:g}%. To use a narrower one, lower "
+        "`bands.rule_out` and train again."
+    )
+    return Table("rule_out_bands", "Which groups have a rule-out band, and why", columns, rows, note)
+
+
+def _on_the_day(t: Tabulator) -> Table:
+    def row(full: Performance) -> Row:
+        each = t.subject.on_the_day.get(full.label)
+        if each is None:
+            return [t.disclosure.count(0), *[number_cell(None)] * 6]
+        t.disclosure.notice([full.sample.n - each.sample.n, full.sample.events - each.sample.events])
+        shares = ((RULE_OUT, "specificity"), (RULE_OUT, "npv"), (FAST_TRACK, "sensitivity"))
+        estimates = (t.estimate(each, name) for name in ("auc", "oe_ratio"))
+        return [*t.sizes(each), *estimates, *(t.rule_share(each, *share) for share in shares)]
+
+    columns = [
+        "Patients scored",
+        "Cancers",
+        "AUC",
+        "Observed / expected",
+        "Non-cancers ruled out",
+        "NPV",
+        "Cancers fast-tracked",
+    ]
+    note = (
+        "The same model and cut-offs, without the results that came later. A patient who lacked a "
+        "needed result that day is not scored."
+    )
+    return t.by_group("on_the_day", "Performance on what was known on the index day", columns, row, note)
+
+
+def _two_by_two(t: Tabulator) -> Iterator[Table]:
+    counts: list[Row] = []
+    figures: list[Row] = []
+    for each in t.evaluation.populations:
+        for rule, accuracy in (each.rules | each.chosen).items():
+            if rule == WIDEST or (rule == RULE_OUT and not accuracy.table.tn + accuracy.table.fn):
+                continue
+            labels = [each.label, t.rule_label(rule)]
+            cut_off = (
+                _cut_off(t, each, rule)
+                if rule in (*each.chosen, RULE_OUT, FAST_TRACK)
+                else t.cut_off(float(rule))
+            )
+            counts.append([*labels, cut_off, *(t.disclosure.count(int(cell)) for cell in accuracy.cells)])
+            shares = [t.rule_share(each, rule, name) for name in ("sensitivity", "specificity", "ppv", "npv")]
+            ratios = [
+                t.of_rule(accuracy, partial(Accuracy.likelihood_ratio, positive=side), RATIO)
+                for side in (True, False)
+            ]
+            figures.append([*labels, *shares, *ratios])
+        for cell in ("tp", "fp"):  # the band between two fixed cut-offs
+            flagged = [getattr(accuracy.table, cell) for accuracy in each.rules.values()]
+            t.disclosure.notice(one - other for one in flagged for other in flagged)
+    first, many = [t.subject.group_name, "Rule"], bool(t.evaluation.groups)
+    columns = [*first, "Sensitivity", "Specificity", "PPV", "NPV", "LR+", "LR\u2212"]
+    yield Table(
+        "accuracy",
+        "Accuracy at each cut-off",
+        columns,
+        figures,
+        f"Positive means at or above the cut-off. {INTERVALS}",
+        many,
+        True,
+    )
+    columns = [*first, "Cut-off", "True positive", "False positive", "False negative", "True negative"]
+    yield Table("two_by_two", "Two-by-two tables", columns, counts, folded=many, grouped=True)
+
+
+def _restated(t: Tabulator) -> Iterator[Table]:
+    def values(accuracy: Accuracy, prevalence: float) -> list[Cell]:
+        statistic = partial(Accuracy.predictive_value, prevalence=prevalence)
+        return [
+            t.of_rule(accuracy, partial(statistic, positive=side), FINE_PERCENT) for side in (True, False)
+        ]
+
+    rules = {t.rule_label(rule): accuracy for rule, accuracy in incidence_rules(t.evaluation).items()}
+    note = "By Bayes' theorem, taking the likelihood ratios to hold in that population."
+    if t.plan.prevalence:
+        rows: list[Row] = [[rule, *values(accuracy, t.plan.prevalence)] for rule, accuracy in rules.items()]
+        title = f"Predictive values at a prevalence of {100 * t.plan.prevalence:g}%"
+        yield Table("at_prevalence", title, ["Rule", "PPV", "NPV"], rows, note)
+    if t.subject.incidence:
+        rows = [
+            [rule, age, sex, Cell(f"{rate:g}", rate), *values(accuracy, rate / 1e5)]
+            for rule, accuracy in rules.items()
+            for age, sex, rate in t.subject.incidence
+        ]
+        columns = ["Rule", "Age", "Sex", "Incidence per 100,000", "PPV", "NPV"]
+        yield Table(
+            "by_incidence", "Predictive values from incidence", columns, rows, note, len(rows) > 30, True
+        )
+
+
+def cut_offs_section(t: Tabulator) -> Section:
+    blocks: list[Block] = [
+        "The NPV is the share of those ruled out who have no cancer. The PPV is the share of those "
+        "flagged who have it."
+    ]
+    bands, plain = list(_band_tables(t)), list(_two_by_two(t))
+    blocks += (
+        [*bands, *([_on_the_day(t)] if t.subject.on_the_day else []), *plain]
+        if t.subject.bands
+        else [*plain, *bands]
+    )
+    return Section("Rule-out and fast-track", [*blocks, *_restated(t)])

@@ -1,0 +1,77 @@
+"""How well the model ranks: AUC, ROC and precision-recall curves."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from oncotriage.reports.charts import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Axis, Chart, percent
+from oncotriage.reports.page import Block, Figure, Gallery, Section
+from oncotriage.reports.validation.tabulator import INTERVALS, Tabulator
+from oncotriage.stats.performance import FAST_TRACK, RULE_OUT, Performance
+
+COARSE = "Drawn in steps wide enough to hide small counts."
+
+
+def _roc(t: Tabulator, performance: Performance, small: bool) -> Chart | None:
+    if not (curve := t.coarse_roc(performance.sample.roc)):
+        return None
+    tp, fp = curve
+    ticks = (0, 0.5, 1) if small else None
+    axes = Axis("Non-cancers flagged", 0, 1, percent, ticks), Axis("Cancers flagged", 0, 1, percent, ticks)
+    chart = Chart(*axes, *((300, 250) if small else (440, 370))).line([0, 1], [0, 1], GREY, dashed=True)
+    for contest, colour in zip(() if small else t.evaluation.contests, (ORANGE, PURPLE, GREY), strict=False):
+        if other := t.coarse_roc(contest.result.comparator_roc):
+            chart.line(other[1] / other[1][-1], other[0] / other[0][-1], colour, contest.comparator.name)
+    chart.line(fp / fp[-1], tp / tp[-1], BLUE, "" if small else "Model")
+    for rule, colour in ((RULE_OUT, GREEN), (FAST_TRACK, RED)):
+        table = performance.rules[rule].table if rule in performance.rules else None
+        if table and table.tn and not t.disclosure.is_small(table.tp, table.fp, table.fn, table.tn):
+            found, flagged = t.disclosure.blurred(np.array([table.tp, table.fp]))
+            chart.points(flagged / fp[-1], found / tp[-1], colour, "" if small else t.rule_label(rule))
+    return chart
+
+
+def _overall_figures(t: Tabulator) -> Iterator[Figure]:
+    overall, coarse = t.evaluation.overall, COARSE * bool(t.disclosure.up_to)
+    if chart := _roc(t, overall, small=False):
+        yield Figure("roc", "ROC curve", chart.svg("ROC curve"), f"The dashed line is chance. {coarse}")
+    if (curve := t.coarse_roc(overall.sample.roc)) and not t.plan.case_control:
+        tp, fp = (counts[1:] for counts in curve)
+        precision = tp / np.maximum(tp + fp, 1)
+        y = Axis.covering("Share of those flagged who have cancer", [0, *precision], percent)
+        chart = Chart(Axis("Cancers flagged", 0, 1, percent), y, 440, 370)
+        chart.line(tp / tp[-1], precision, BLUE, "Model").line(
+            [0, 1], precision[-1], GREY, "Prevalence", dashed=True
+        )
+        yield Figure("precision_recall", "Precision and recall", chart.svg("Precision and recall"), coarse)
+
+
+def discrimination_section(t: Tabulator) -> Section:
+    columns = {
+        "auc": "AUC (DeLong)",
+        "auc_bootstrap": "AUC (bootstrap)",
+        "average_precision": "Average precision",
+        "best_gmean": "Best G-mean",
+    }
+    blocks: list[Block] = [
+        "The AUC is the chance that a patient with cancer scores higher than one without.",
+        Gallery(list(_overall_figures(t))),
+        t.by_group(
+            "discrimination",
+            "Discrimination",
+            ["Patients", "Cancers", *columns.values()],
+            lambda each: [*t.sizes(each), *(t.estimate(each, name) for name in columns)],
+            f"{INTERVALS} The best G-mean is picked on these patients, so it flatters a little.",
+        ),
+    ]
+    figures = [
+        Figure(f"roc_group_{number}", each.label, chart.svg(f"ROC curve: {each.label}"))
+        for number, each in enumerate(t.evaluation.groups, start=1)
+        if (chart := _roc(t, each, small=True))
+    ]
+    if figures:
+        marks = " (green: locked rule-out; red: locked fast-track)" * (
+            FAST_TRACK in t.evaluation.overall.rules
+        )
+        blocks.append(Gallery(figures, 3, f"ROC curve in each group{marks}"))
+    return Section("Ranking", blocks)

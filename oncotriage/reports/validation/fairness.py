@@ -1,0 +1,156 @@
+"""The main figures in each subgroup, and who is wrongly ruled out."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from oncotriage.reports.cells import AREA, Cell, estimate_cell, undefined_cell
+from oncotriage.reports.charts import BLUE, GREY, Axis, percent, plain, rows_chart
+from oncotriage.reports.page import Block, Figure, Gallery, Section, Table
+from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Row, Tabulator
+from oncotriage.stats.performance import Performance
+
+
+def _forest(
+    name: str, title: str, labels: list[str], cells: list[Cell], overall: Cell, write: Callable[[float], str]
+) -> Figure:
+    """Drawn from the cells of the table, so that it shows no more than they do."""
+    value, lower, upper = np.array(
+        [
+            [cell.value if isinstance(cell.value, float) else None, cell.lower, cell.upper]
+            for cell in [*cells, overall]
+        ],
+        dtype=float,
+    ).T
+    rows = np.arange(len(labels))
+    chart = rows_chart(labels, Axis.covering("", np.r_[value, lower, upper], write))
+    chart.line(value[-1], [-1, len(labels)], GREY, dashed=True)
+    chart.segments((lower[:-1], upper[:-1]), (rows, rows), BLUE, 1.6).points(value[:-1], rows)
+    return Figure(name, title, chart.svg(title), "Bars are 95% intervals. The dashed line is everyone.")
+
+
+def _tables(t: Tabulator, parts: list[tuple[str, Performance]]) -> Iterator[Table]:
+    evaluation = t.evaluation
+    columns = {"auc": "AUC"}
+    if evaluation.is_calibrated:
+        columns |= {
+            "oe_ratio": "Observed / expected",
+            "calibration_intercept": "Intercept",
+            "calibration_slope": "Slope",
+            "brier": "Brier score",
+        }
+    rows: list[Row] = [
+        [by, each.label, *t.sizes(each), *(t.estimate(each, name) for name in columns)] for by, each in parts
+    ]
+    header = ["By", "Subgroup", "Patients", "Cancers", *columns.values()]
+    note = f"{INTERVALS} With this many subgroups, about one interval in twenty misses by chance."
+    yield Table("fairness", "Ranking and calibration in each subgroup", header, rows, note, grouped=True)
+
+    for number, rule in enumerate(
+        sorted(parts[0][1].rules, key=lambda rule: rule != evaluation.rule_out), start=1
+    ):
+        main = rule == evaluation.rule_out
+        if main:
+            shares = {
+                "miss_rate": "Share of cancers ruled out",
+                "specificity": "Share of non-cancers ruled out",
+                "npv": "NPV",
+            }
+        else:
+            shares = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
+        rows = []
+        for by, each in parts:
+            table = each.rules[rule].table
+            counts = (table.tn + table.fn, table.fn) if main else (table.tp + table.fp, table.tp)
+            rows.append(
+                [
+                    by,
+                    each.label,
+                    *map(t.disclosure.count, counts),
+                    *(t.share(each.rules[rule], name) for name in shares),
+                ]
+            )
+        header = [
+            "By",
+            "Subgroup",
+            *(("Ruled out", "Cancers ruled out") if main else ("Positive", "Cancers found")),
+            *shares.values(),
+        ]
+        title = (
+            "Who is wrongly ruled out" if main else f"Accuracy in each subgroup: {t.rule_label(rule).lower()}"
+        )
+        note = f"Rule: {t.rule_label(rule)}. Those below its cut-off are ruled out." if main else ""
+        yield Table(
+            "wrongly_ruled_out" if main else f"fairness_rule_{number}",
+            title,
+            header,
+            rows,
+            note,
+            not main,
+            True,
+        )
+
+
+def _comparator_aucs(t: Tabulator) -> Table:
+    contests = t.evaluation.contests
+    rows = []
+    for by, label in contests[0].aucs:
+        row: list[Cell | str] = [by, label]
+        for estimates in (contest.aucs.get((by, label), ()) for contest in contests):
+            few = not estimates or t.disclosure.is_small(
+                estimates[0].events or 0, (estimates[0].n or 0) - (estimates[0].events or 0)
+            )
+            row += [undefined_cell(TOO_FEW)] * 2 if few else [estimate_cell(each, AREA) for each in estimates]
+        rows.append(row)
+    names = [contest.comparator.name for contest in contests]
+    header = [
+        "By",
+        "Subgroup",
+        *(column for name in names for column in (f"AUC of {name}", f"Model minus {name}")),
+    ]
+    return Table(
+        "fairness_comparators", "The comparators' AUC in each subgroup", header, rows, INTERVALS, grouped=True
+    )
+
+
+def fairness_section(t: Tabulator) -> Section:
+    overall, rule = t.evaluation.overall, t.evaluation.rule_out
+    parts = [(by, each) for by, subgroups in t.evaluation.subgroups.items() for each in subgroups]
+    if not parts:
+        return Section(
+            "Fairness",
+            [
+                "No subgroups were given, so nothing is known of how the model treats different kinds of "
+                "patient."
+            ],
+        )
+    labels = [f"{by}: {each.label}" for by, each in parts]
+    figures = [
+        _forest(
+            "fairness_auc",
+            "AUC",
+            labels,
+            [t.estimate(each, "auc") for _, each in parts],
+            t.estimate(overall, "auc"),
+            plain,
+        )
+    ]
+    if rule:
+        missed = [t.share(each.rules[rule], "miss_rate") for _, each in parts]
+        figures.append(
+            _forest(
+                "fairness_missed",
+                "Share of cancers ruled out",
+                labels,
+                missed,
+                t.rule_share(overall, rule, "miss_rate"),
+                percent,
+            )
+        )
+    blocks: list[Block] = [
+        "A model that does well overall can still fail one kind of patient. The AUC is usually lower "
+        "within an age band, as age no longer helps there.",
+        Gallery(figures),
+        *_tables(t, parts),
+    ]
+    return Section("Fairness", [*blocks, _comparator_aucs(t)] if t.evaluation.contests else blocks)

@@ -1,0 +1,51 @@
+"""What the model is, and what drives it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from oncotriage.reports.cells import AREA, PERCENT, number_cell
+from oncotriage.reports.charts import BLUE, GREEN, Axis, percent, plain, rows_chart
+from oncotriage.reports.page import Block, Figure, Gallery, Section, Table
+from oncotriage.reports.validation.tabulator import Row, Tabulator
+
+MOST_BARS = 15
+
+
+def _bars(t: Tabulator) -> Iterator[Figure]:
+    kinds = (
+        ("shap", "Importance by SHAP", "Mean size of its effect on the score", BLUE, plain),
+        ("gain", "Importance by gain", "Share of the trees' gain", GREEN, percent),
+    )
+    for kind, title, label, colour, write in kinds:
+        values = {each.feature: value for each in t.subject.importance if (value := getattr(each, kind))}
+        if top := sorted(values, key=lambda feature: -values[feature])[:MOST_BARS]:
+            sizes, rows = [values[feature] for feature in top], np.arange(len(top))
+            chart = rows_chart(top, Axis.covering(label, [0, *sizes], write)).segments(
+                (0, sizes), (rows, rows), colour, 13
+            )
+            yield Figure(f"importance_{kind}", title, chart.svg(title))
+
+
+def model_section(t: Tabulator) -> Section:
+    blocks: list[Block] = [
+        Table("model_card", "Model card", ["Topic", "This model"], list(t.subject.facts.items()))
+    ]
+    if t.subject.importance:
+        ranked = sorted(t.subject.importance, key=lambda each: -(each.shap or 0))
+        rows: list[Row] = [
+            [each.feature, number_cell(each.shap, AREA), number_cell(each.gain, PERCENT)] for each in ranked
+        ]
+        blocks += [
+            Gallery(list(_bars(t))),
+            "Importance shows what the model leans on, not what causes cancer. Inputs that move together "
+            "share their credit.",
+            Table(
+                "importance",
+                "Importance of every input",
+                ["Input", "Mean absolute SHAP value", "Share of gain"],
+                rows,
+                folded=True,
+            ),
+        ]
+    return Section("The model", blocks)

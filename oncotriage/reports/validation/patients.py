@@ -1,0 +1,134 @@
+"""Who was analysed: the cohort flow, and tables 1 to 4 of Savage et al. 2022."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from oncotriage.reports.cells import MINUS, Cell, number_cell, undefined_cell
+from oncotriage.reports.page import Block, Section, Table
+from oncotriage.reports.validation.subject import Census
+from oncotriage.reports.validation.tabulator import TOO_FEW, Row, Tabulator
+
+PERIODS = {"develop": "Development", "validate": "Validation", "other": "Outside both"}
+FEWEST_FOR_QUARTILES = 4  # times the largest hidden count, so that each quarter holds more than that
+
+
+def _flow(t: Tabulator) -> Table:
+    flow = t.subject.flow
+    periods = [name for name in PERIODS if flow[0].get(name)]
+    rows = [
+        [
+            f"{MINUS} {step['step']}" if step["kind"] == "excluded" else step["step"],
+            *(t.disclosure.count(step[name]) for name in periods),
+        ]
+        for step in flow
+    ]
+    notes = []
+    if t.subject.complete_to:
+        notes.append(
+            f"Outcomes are complete to {t.subject.complete_to}; a window that closes later is pending."
+        )
+    if t.subject.in_both_periods is not None:
+        notes.append(
+            "Patients with an index event in both periods: "
+            f"{t.disclosure.count(t.subject.in_both_periods).text}."
+        )
+    return Table(
+        "cohort_flow", "Cohort flow", ["Step", *(PERIODS[name] for name in periods)], rows, " ".join(notes)
+    )
+
+
+def _left_out(t: Tabulator) -> Table:
+    count = t.disclosure.count
+    rows: list[Row] = [
+        [f"{MINUS} {why}", count(rows), number_cell(None) if cancers is None else count(cancers)]
+        for why, rows, cancers in t.subject.left_out
+    ]
+    t.disclosure.notice(rows - cancers for _, rows, cancers in t.subject.left_out if cancers is not None)
+    rows.append(["In the figures of this report", *t.sizes(t.evaluation.overall)])
+    return Table("rows_scored", "Rows left out, and rows scored", ["Step", "Rows", "Cancers"], rows)
+
+
+def _quartiles(t: Tabulator, quartiles: Sequence[float] | None, patients: int) -> Cell:
+    if quartiles is None:
+        return number_cell(None)
+    if patients <= FEWEST_FOR_QUARTILES * t.disclosure.up_to:
+        return undefined_cell(TOO_FEW)
+    low, middle, high = (f"{float(f'{each:.3g}'):g}" for each in quartiles)
+    return Cell(f"{middle} ({low} to {high})", f"{middle} ({low} to {high})")
+
+
+def _census_tables(t: Tabulator) -> Iterator[Table]:
+    census, count = t.subject.census, t.disclosure.count
+    everyone = [each for groups in census.values() for each in groups.values()]
+    sexes = sorted({sex for each in everyone for sex in each.sexes})
+
+    def table(name: str, title: str, columns: Sequence[str], cells: Callable[[Census], Row]) -> Table:
+        header = [f"{PERIODS[period]}: {column}" for period in census for column in columns]
+        groups = next(iter(census.values()))
+        rows = [
+            [group, *(cell for period in census.values() for cell in cells(period[group]))]
+            for group in groups
+        ]
+        return Table(name, title, [t.subject.group_name, *header], rows)
+
+    def analysed(each: Census) -> int:
+        return each.cancers + each.non_cancers
+
+    def totals(each: Census) -> Row:
+        return [count(each.events), t.share_of(analysed(each), each.events, interval=False)]
+
+    def outcomes(each: Census) -> Row:
+        return [count(each.cancers), count(each.non_cancers), t.prevalence(each.cancers, analysed(each))]
+
+    def ages(each: Census) -> Row:
+        return [_quartiles(t, each.age_quartiles, analysed(each))]
+
+    def by_sex(each: Census) -> Row:
+        return [count(each.sexes.get(sex, 0)) for sex in sexes]
+
+    yield table("table_1_index_events", "Table 1. Index events", ["events", "share analysed"], totals)
+    yield table(
+        "table_2_outcomes",
+        "Table 2. Outcomes of those analysed",
+        ["cancer", "no cancer", "prevalence"],
+        outcomes,
+    )
+    if any(each.age_quartiles is not None for each in everyone):
+        yield table("table_3_age", "Table 3. Age", ["median (quartiles)"], ages)
+    if sexes:
+        yield table("table_4_sex", "Table 4. Sex", sexes, by_sex)
+
+
+def _inputs(t: Tabulator) -> Table:
+    inputs = t.subject.inputs
+    header = [
+        f"{PERIODS[period]}: {column}" for period in inputs for column in ("median (quartiles)", "missing")
+    ]
+    rows = []
+    for name in next(iter(inputs.values())):
+        row: list[Cell | str] = [name]
+        for each in (period[name] for period in inputs.values()):
+            row += [
+                _quartiles(t, each.quartiles, each.present),
+                t.share_of(each.missing, each.missing + each.present, interval=False),
+            ]
+        rows.append(row)
+    return Table("inputs", "The model's inputs in each period", ["Input", *header], rows, folded=True)
+
+
+def patients_section(t: Tabulator) -> Section:
+    blocks: list[Block] = [_flow(t)] if t.subject.flow else []
+    blocks.append(_left_out(t))
+    if t.subject.census:
+        blocks += _census_tables(t)
+    else:
+        blocks.append(
+            t.by_group(
+                "outcomes",
+                "Outcomes",
+                ["Patients", "Cancers", "Prevalence"],
+                lambda each: [*t.sizes(each), t.prevalence(each.sample.events, each.sample.n)],
+            )
+        )
+    if any(t.subject.inputs.values()):
+        blocks.append(_inputs(t))
+    return Section("Patients", blocks)

@@ -1,0 +1,109 @@
+"""Whether there were enough patients, by Riley's criteria."""
+
+from collections.abc import Iterator
+
+from oncotriage.reports.cells import Cell, number_cell, toned_cell, undefined_cell
+from oncotriage.reports.page import Block, Callout, Section, Table
+from oncotriage.reports.validation.tabulator import TOO_FEW, Row, Tabulator
+from oncotriage.stats.performance import Performance
+from oncotriage.stats.sample_size import development_size, r2_from_auc, ruled_out_needed
+
+CRITERIA = {
+    "auc": "AUC",
+    "oe_ratio": "observed / expected",
+    "calibration_slope": "slope",
+    "net_benefit": "net benefit",
+}
+
+
+def _about(patients: int | None) -> Cell:
+    """Two significant figures: the exact number would give the prevalence, and so a count, away."""
+    return number_cell(None if patients is None else float(f"{patients:.2g}"))
+
+
+def _enough(has: int, needs: int | None) -> Cell:
+    return toned_cell("Yes", "good") if needs is not None and has >= needs else toned_cell("No", "fair")
+
+
+def _validation(t: Tabulator) -> Table:
+    criteria = [name for name in CRITERIA if any(name in each.needed for each in t.evaluation.populations)]
+
+    def row(each: Performance) -> Row:
+        needed = [
+            undefined_cell(TOO_FEW) if t.too_few(each) else _about(each.needed.get(name)) for name in criteria
+        ]
+        return [*t.sizes(each), *needed, _enough(each.sample.n, max(each.needed.values(), default=None))]
+
+    columns = ["Patients", "Cancers", *(f"Needed for {CRITERIA[name]}" for name in criteria), "Enough"]
+    note = (
+        "Patients needed for a 95% interval no wider than 0.1 for the AUC and 0.2 for the others "
+        "(Riley et al. 2021), if the truth is as observed."
+    )
+    return t.by_group("sample_size_validation", "Sample size for validation", columns, row, note)
+
+
+def _rule_out(t: Tabulator, rule: str) -> Table:
+    goal = t.plan.npv_goal
+
+    def row(each: Performance) -> Row:
+        accuracy = (each.chosen | each.rules).get(rule)
+        npv = t.share(accuracy, "npv")
+        if accuracy is None or npv.tone == "quiet":
+            return [t.disclosure.count(accuracy.trials("npv") if accuracy else 0), npv, number_cell(None)]
+        least = float(str(npv.value).split()[0])  # as shown, and at its worst if it is a range
+        needed = ruled_out_needed(goal, least)
+        return [
+            t.disclosure.count(accuracy.trials("npv")),
+            npv,
+            _about(needed) if needed else undefined_cell("not above the goal"),
+        ]
+
+    note = (
+        f"Rule: {t.rule_label(rule)}. Even if no cancer is missed, {ruled_out_needed(goal):,} patients "
+        "must be ruled out "
+        f"for the NPV's lower 95% limit to reach {100 * goal:g}%."
+    )
+    return t.by_group(
+        "sample_size_rule_out",
+        "Sample size for the NPV goal",
+        ["Ruled out", "NPV", "Ruled out needed at that NPV"],
+        row,
+        note,
+    )
+
+
+def _development(t: Tabulator) -> Iterator[Block]:
+    given = t.subject.development
+    if not given or not given.auc or not 0.51 < given.auc < 0.99 or not 0 < given.cancers < given.patients:
+        return
+    prevalence = given.cancers / given.patients
+    needed = development_size(given.parameters, prevalence, r2_from_auc(given.auc, prevalence))
+    labels = {
+        "shrinkage": "Overfitting of 10% at most",
+        "optimism": "Optimism in R\u00b2 of 0.05 at most",
+        "intercept": "Overall risk within 5 points",
+    }
+    if given.patients < max(needed.values()):
+        yield Callout("The development data fall short: the model may be overfitted.", tone="fair")
+    rows: list[Row] = [
+        [labels[name], _about(size), t.disclosure.count(given.patients), _enough(given.patients, size)]
+        for name, size in needed.items()
+    ]
+    note = (
+        f"For {given.parameters} parameters and an AUC of {given.auc:.2f} (Riley et al. 2019). The "
+        "criteria are for regression: splines, trees and networks need more."
+    )
+    yield Table(
+        "sample_size_development",
+        "Sample size for development",
+        ["Criterion", "Patients needed", "Patients", "Enough"],
+        rows,
+        note,
+    )
+
+
+def sample_size_section(t: Tabulator) -> Section:
+    blocks: list[Block] = [_validation(t)]
+    if t.evaluation.rule_out and not t.plan.case_control:
+        blocks.append(_rule_out(t, t.evaluation.rule_out))
+    return Section("Sample size", [*blocks, *_development(t)])

@@ -1,0 +1,78 @@
+"""What a validation report is about, beyond the predictions: all of it optional, and none of it per patient."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from oncotriage.reports.disclosure import Disclosure
+from oncotriage.reports.page import Section
+from oncotriage.stats.performance import Performance
+from oncotriage.stats.roc import TwoByTwo
+
+
+@dataclass(frozen=True)
+class Census:
+    """One group in one period."""
+
+    events: int  # index events, eligible or not
+    cancers: int  # among those analysed, as is all below
+    non_cancers: int
+    age_quartiles: Sequence[float] | None
+    sexes: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """One input in one period."""
+
+    present: int
+    missing: int
+    quartiles: Sequence[float] | None  # None for a category
+
+
+@dataclass(frozen=True)
+class LockedBands:
+    """One group's cut-offs, as risks if the model gives risks, and the development evidence behind them."""
+
+    rule_out: float | None
+    fast_track: float | None
+    at_target: TwoByTwo | None = None  # what ruling out the target share did in development
+    widest: TwoByTwo | None = None  # the widest rule-out that met the goal there
+    why_none: str = ""
+
+
+@dataclass(frozen=True)
+class Importance:
+    feature: str
+    shap: float | None  # the mean size of its contribution to the score
+    gain: float | None  # its share of the trees' gain
+
+
+@dataclass(frozen=True)
+class Development:
+    parameters: int
+    patients: int
+    cancers: int
+    auc: float | None
+
+
+@dataclass(frozen=True)
+class Subject:
+    title: str
+    subtitle: str
+    simulated: bool = False
+    group_name: str = "Group"
+    caveat: str = ""  # why these patients are not an independent test, if they are not
+    facts: dict[str, str] = field(default_factory=dict)  # the model card, by topic; never a count of patients
+    left_out: Sequence[tuple[str, int, int | None]] = ()  # why, how many rows, and how many of them cancers
+    flow: Sequence[dict[str, Any]] = ()  # as `Cohort.flow`
+    census: dict[str, dict[str, Census]] = field(default_factory=dict)  # by period, then group
+    inputs: dict[str, dict[str, Distribution]] = field(default_factory=dict)  # by period, then input
+    in_both_periods: int | None = None  # patients
+    complete_to: str = ""
+    bands: dict[str, LockedBands] = field(default_factory=dict)
+    on_the_day: dict[str, Performance] = field(default_factory=dict)  # by group, from what was known that day
+    importance: Sequence[Importance] = ()
+    development: Development | None = None
+    incidence: Sequence[tuple[str, str, float]] = ()  # age, sex, rate per 100,000
+    further: Callable[[Disclosure], Sequence[Section]] | None = None  # sections of the caller's own

@@ -1,0 +1,176 @@
+"""A whole validation: everyone together, each group, each subgroup, and each comparator."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from oncotriage.stats.arrays import Counts, Flags, Floats
+from oncotriage.stats.comparison import (
+    Comparison,
+    Exchange,
+    compare,
+    default_comparator_threshold,
+    paired_aucs,
+)
+from oncotriage.stats.estimate import Estimate
+from oncotriage.stats.performance import (
+    AT_SPECIFICITY,
+    RULE_OUT,
+    Performance,
+    Plan,
+    all_figures,
+    main_figures,
+    threshold_name,
+)
+from oncotriage.stats.sample import Sample
+from oncotriage.stats.strata import Strata
+
+EVERYONE = "All"
+
+
+@dataclass(frozen=True, eq=False)
+class Comparator:
+    name: str
+    score: Floats  # NaN where it has none
+    threshold: float | None = None
+    lower_is_worse: bool = False
+    is_risk: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """One row a patient or referral, each with a known outcome and a score."""
+
+    sample: Sample
+    rules: dict[str, Flags] = field(default_factory=dict)  # who each locked rule calls positive
+    groups: Strata | None = None  # each gets every figure, and a verdict
+    group_score: Floats | None = None  # ranks rows within a group, where that differs from `sample.score`
+    subgroups: dict[str, Strata] = field(default_factory=dict)
+    comparators: list[Comparator] = field(default_factory=list)
+    severity: Strata | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    comparator: Comparator
+    result: Comparison  # on the rows that it scores
+    exchanges: dict[
+        str, list[tuple[str, str, Exchange]]
+    ]  # for each match: by what, the subgroup, and its counts
+    by_severity: dict[str, list[tuple[str, Exchange]]]
+    aucs: dict[tuple[str, str], list[Estimate]]  # in each subgroup: its AUC, and the model's minus that
+
+    @property
+    def threshold(self) -> float:
+        """The comparator's cut-off, on its own scale."""
+        return self.result.accuracy["comparator"].table.threshold * (
+            -1 if self.comparator.lower_is_worse else 1
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    plan: Plan
+    predictions: Predictions
+    overall: Performance
+    groups: list[Performance]
+    subgroups: dict[str, list[Performance]]
+    rule_out: str | None  # the rule by which the subgroups' missed cancers are counted
+    contests: list[Contest]
+
+    @property
+    def populations(self) -> list[Performance]:
+        return [*self.groups, self.overall]
+
+    @property
+    def judged(self) -> list[Performance]:
+        """Where the model would be used: the groups, or everyone if there are none."""
+        return self.groups or [self.overall]
+
+    @property
+    def is_risk(self) -> bool:
+        return self.overall.sample.risk is not None
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether calibration can be judged."""
+        return self.plan.why_uncalibrated(self.overall.sample) is None
+
+
+Part = tuple[str, Sample, dict[str, Flags]]
+
+
+def _divided(sample: Sample, rules: dict[str, Flags], strata: Strata | None) -> Iterator[Part]:
+    for label, rows in strata.parts() if strata else ():
+        yield label, sample.take(rows), {name: positive[rows] for name, positive in rules.items()}
+
+
+def _groups(predictions: Predictions, rules: dict[str, Flags]) -> Iterator[Part]:
+    sample, score = predictions.sample, predictions.group_score
+    return _divided(sample if score is None else replace(sample, score=score), rules, predictions.groups)
+
+
+def main_populations(predictions: Predictions, plan: Plan) -> dict[str, Performance]:
+    """Only the main figures, for each group and for everyone."""
+    parts = [*_groups(predictions, predictions.rules), (EVERYONE, predictions.sample, predictions.rules)]
+    return {part[0]: main_figures(*part, plan) for part in parts}
+
+
+def evaluate(predictions: Predictions, plan: Plan) -> Evaluation:
+    sample = predictions.sample
+    shown = sample.score if sample.risk is None else sample.risk
+    rules = predictions.rules | {threshold_name(each): shown >= each for each in plan.thresholds}
+    overall = all_figures(EVERYONE, sample, rules, plan)
+
+    groups = [all_figures(*part, plan) for part in _groups(predictions, rules)]
+
+    if RULE_OUT in rules and not rules[RULE_OUT].all():
+        rule_out: str | None = RULE_OUT
+    elif plan.thresholds:
+        rule_out = threshold_name(min(plan.thresholds))
+    elif point := sample.roc.at_specificity(plan.rule_out):
+        rule_out, rules = AT_SPECIFICITY, rules | {AT_SPECIFICITY: sample.score >= point.threshold}
+    else:
+        rule_out = None
+    subgroups = {
+        variable: [main_figures(*part, plan) for part in _divided(sample, rules, strata)]
+        for variable, strata in predictions.subgroups.items()
+    }
+    contests = [
+        _contest(predictions, each, plan) for each in predictions.comparators if np.isfinite(each.score).any()
+    ]
+    return Evaluation(plan, predictions, overall, groups, subgroups, rule_out, contests)
+
+
+def _contest(predictions: Predictions, comparator: Comparator, plan: Plan) -> Contest:
+    rows, sign = np.isfinite(comparator.score), -1 if comparator.lower_is_worse else 1
+    paired = predictions.sample if rows.all() else predictions.sample.take(rows)
+    other = Sample(paired.outcome, sign * comparator.score[rows], clusters=paired.clusters)
+    if comparator.threshold is None:
+        threshold = default_comparator_threshold(other.roc, plan.fast_track)
+    else:
+        threshold = sign * comparator.threshold
+    result = compare(paired, other, threshold, plan.resamples, plan.rng())
+
+    def exchange(rule: str, part: Counts) -> Exchange:
+        return Exchange.of(paired.outcome[part], result.matched[rule][part], result.comparator[part])
+
+    divisions = ({"group": predictions.groups} if predictions.groups else {}) | predictions.subgroups
+    parts = [(by, *part) for by, strata in divisions.items() for part in strata.take(rows).parts()]
+    everyone, cases = ("Everyone", EVERYONE, np.arange(paired.n)), np.flatnonzero(paired.outcome)
+    grades = list(predictions.severity.take(rows).take(cases).parts()) if predictions.severity else []
+    return Contest(
+        comparator,
+        result,
+        {
+            rule: [(by, label, exchange(rule, part)) for by, label, part in (everyone, *parts)]
+            for rule in result.matched
+        },
+        {
+            rule: [(label, exchange(rule, cases[part])) for label, part in grades]
+            for rule in result.matched
+            if grades
+        },
+        {(by, label): paired_aucs(paired.take(part), other.take(part)) for by, label, part in parts},
+    )

@@ -1,0 +1,157 @@
+"""All the figures for one set of patients."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import logit
+
+from oncotriage.stats import calibration, sample_size
+from oncotriage.stats.arrays import Flags
+from oncotriage.stats.bootstrap import Ranks, Statistic, bootstrap
+from oncotriage.stats.calibration_curves import DISTANCES, Curve, loess_curve, spline_curve
+from oncotriage.stats.discrimination import sample_auc
+from oncotriage.stats.estimate import Estimate
+from oncotriage.stats.roc import TwoByTwo
+from oncotriage.stats.sample import Sample
+from oncotriage.stats.thresholds import Accuracy, widest_rule_out
+
+# The names of rules. A rule's positives are those who go on to be investigated.
+RULE_OUT, FAST_TRACK = "rule_out", "fast_track"  # a model's locked bands
+AT_SPECIFICITY, AT_SENSITIVITY, BEST_GMEAN = "specificity_target", "sensitivity_target", "best_gmean"
+WIDEST = "widest_rule_out"
+
+NOT_A_RISK = "the score is not a probability"
+CASE_CONTROL = "the share with cancer was fixed by sampling"
+MAIN_CALIBRATION = ("oe_ratio", "calibration_intercept", "calibration_slope", "brier")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to work out."""
+
+    thresholds: tuple[float, ...] = ()
+    rule_out: float = 0.2  # the target specificity
+    fast_track: float = 0.9  # the target sensitivity
+    npv_goal: float = 0.99
+    resamples: int = 2000
+    seed: int = 0
+    prevalence: float | None = None
+    case_control: bool = False
+
+    def why_uncalibrated(self, sample: Sample) -> str | None:
+        return NOT_A_RISK if sample.risk is None else CASE_CONTROL if self.case_control else None
+
+    def rng(self) -> np.random.Generator:
+        """A fresh stream for each use, so that asking for one figure never moves another."""
+        return np.random.default_rng(self.seed)
+
+
+@dataclass(frozen=True, eq=False)
+class Performance:
+    label: str
+    sample: Sample
+    estimates: dict[str, Estimate]
+    rules: dict[str, Accuracy]  # fixed beforehand
+    chosen: dict[str, Accuracy] = field(default_factory=dict)  # read off these patients' own ROC curve
+    curves: dict[str, Curve] = field(default_factory=dict)  # "loess" and "spline"
+    needed: dict[str, int] = field(default_factory=dict)  # patients, by Riley's criteria
+
+    def __getitem__(self, name: str) -> Estimate:
+        return self.estimates[name]
+
+
+def _by_name(sample: Sample, estimates: list[Estimate]) -> dict[str, Estimate]:
+    return {each.name: each.among(sample.n, sample.events) if each.n is None else each for each in estimates}
+
+
+def main_figures(label: str, sample: Sample, rules: Mapping[str, Flags], plan: Plan) -> Performance:
+    """Discrimination, calibration, and each rule's table."""
+    estimates = [sample_auc(sample)]
+    if reason := plan.why_uncalibrated(sample):
+        estimates += [Estimate.undefined(name, reason) for name in MAIN_CALIBRATION]
+    elif sample.risk is not None:
+        data = sample.outcome, sample.risk, sample.clusters
+        estimates += [calibration.oe_ratio(*data), calibration.calibration_intercept(*data)]
+        estimates += [*calibration.calibration_line(*data), calibration.brier(*data)]
+    tables = {
+        name: Accuracy.of(sample.outcome, positive, sample.clusters) for name, positive in rules.items()
+    }
+    return Performance(label, sample, _by_name(sample, estimates), tables)
+
+
+def all_figures(label: str, sample: Sample, rules: Mapping[str, Flags], plan: Plan) -> Performance:
+    main = main_figures(label, sample, rules, plan)
+    estimates, curves = _resampled(sample, plan), {}
+    if reason := plan.why_uncalibrated(sample):
+        estimates += Curve.undefined(DISTANCES, reason).distances
+    elif sample.risk is not None:
+        curves = {"loess": loess_curve(sample, plan.rng()), "spline": spline_curve(sample, plan.rng())}
+        estimates += [*curves["loess"].distances, *curves["spline"].distances]
+        further = (calibration.scaled_brier, calibration.log_loss, calibration.nagelkerke_r2)
+        for statistic in (*further, calibration.spiegelhalter, calibration.hosmer_lemeshow):
+            estimates.append(statistic(sample.outcome, sample.risk, sample.clusters))
+    return replace(
+        main,
+        estimates=main.estimates | _by_name(sample, estimates),
+        chosen=_operating_points(sample, plan),
+        curves=curves,
+        needed=_patients_needed(main, plan),
+    )
+
+
+def _resampled(sample: Sample, plan: Plan) -> list[Estimate]:
+    statistics: dict[str, Statistic] = {
+        "auc_bootstrap": Ranks.auc,
+        "average_precision": Ranks.average_precision,
+        "best_gmean": Ranks.best_gmean,
+        f"sensitivity_at_{AT_SPECIFICITY}": lambda ranks: ranks.sensitivity_at_specificity(plan.rule_out),
+        f"specificity_at_{AT_SENSITIVITY}": lambda ranks: ranks.specificity_at_sensitivity(plan.fast_track),
+        f"ppv_at_{AT_SENSITIVITY}": lambda ranks: ranks.ppv_at_sensitivity(plan.fast_track),
+    }
+    estimates = bootstrap(sample, statistics, plan.resamples, plan.rng())
+    unusable = {"average_precision", f"ppv_at_{AT_SENSITIVITY}"} if plan.case_control else set()
+    return [
+        Estimate.undefined(each.name, CASE_CONTROL) if each.name in unusable else each for each in estimates
+    ]
+
+
+def _operating_points(sample: Sample, plan: Plan) -> dict[str, Accuracy]:
+    points: dict[str, TwoByTwo | None] = {
+        AT_SPECIFICITY: sample.roc.at_specificity(plan.rule_out),
+        AT_SENSITIVITY: sample.roc.at_sensitivity(plan.fast_track),
+        BEST_GMEAN: sample.roc.at_best_gmean(),
+        WIDEST: None if plan.case_control else widest_rule_out(sample.roc, plan.npv_goal),
+    }
+    tables = {}
+    for name, point in points.items():
+        if point:
+            positive = sample.score >= point.threshold
+            cut_off = point.threshold if sample.risk is None else float(sample.risk[positive].min())
+            tables[name] = Accuracy.of(sample.outcome, positive, sample.clusters, cut_off)
+    return tables
+
+
+def _patients_needed(main: Performance, plan: Plan) -> dict[str, int]:
+    """For intervals no wider than 0.1 (AUC) and 0.2 (the others), if the truth is as observed."""
+    sample, auc = main.sample, main["auc"].value
+    if auc is None:
+        return {}
+    prevalence = sample.events / sample.n
+    needed = {"auc": sample_size.size_for_auc(min(max(auc, 0.5), 0.95), prevalence)}
+    if sample.risk is None or plan.case_control:
+        return needed
+    needed["oe_ratio"] = sample_size.size_for_oe(prevalence)
+    logits = logit(sample.risk[(sample.risk > 1e-9) & (sample.risk < 1 - 1e-9)])
+    if len(logits) and logits.std() > 1e-3:
+        needed["calibration_slope"] = sample_size.size_for_slope(logits.mean(), logits.std())
+    for threshold in (each for each in plan.thresholds if 0 < each < 1):
+        table = main.rules[threshold_name(threshold)].table
+        rates = table.tp / table.events, table.tn / (table.tn + table.fp)
+        size = sample_size.size_for_net_benefit(prevalence, threshold, *rates)
+        needed["net_benefit"] = max(size, needed.get("net_benefit", 0))
+    return needed
+
+
+def threshold_name(threshold: float) -> str:
+    return f"{threshold:.15g}"

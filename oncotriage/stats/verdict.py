@@ -1,0 +1,114 @@
+"""What the evidence says of each use of a model, by stated rules."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from oncotriage.stats.estimate import Estimate
+from oncotriage.stats.performance import FAST_TRACK, Performance, Plan
+from oncotriage.stats.thresholds import Accuracy
+
+FEWEST_EVENTS = 10  # with fewer cancers or non-cancers, ranking and calibration are not judged
+CLOSE = (0.8, 1.25)  # an O/E or slope in here is close enough to 1...
+NEAR = (2 / 3, 1.5)  # ...if its whole interval is in here
+CURVE_TOLERANCE = (
+    0.25  # the most that the mean calibration error may clearly be, as a share of the prevalence
+)
+
+
+class Answer(StrEnum):
+    YES = "yes"
+    UNCERTAIN = "uncertain"
+    NO = "no"
+    NOT_OFFERED = "not offered"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    ranking: Answer  # puts cancers ahead of non-cancers
+    risks: Answer  # its probabilities can be quoted
+    rule_out: Answer
+    fast_track: Answer
+
+
+def worst(*answers: Answer) -> Answer:
+    return next(
+        (each for each in (Answer.NO, Answer.UNCERTAIN, Answer.YES) if each in answers), Answer.NOT_OFFERED
+    )
+
+
+def judge(
+    performance: Performance, plan: Plan, rule_out: str | None, on_the_day: Performance | None = None
+) -> Verdict:
+    """`rule_out` names the rule whose negatives would be ruled out. It must also hold `on_the_day`."""
+    sample = performance.sample
+    enough = min(sample.events, sample.n - sample.events) >= FEWEST_EVENTS
+    risks = _risks(performance) if enough else Answer.UNCERTAIN
+    return Verdict(
+        _ranking(performance["auc"]) if enough else Answer.UNCERTAIN,
+        Answer.NOT_OFFERED if plan.why_uncalibrated(sample) else risks,
+        worst(
+            *(
+                judge_rule_out(each.rules.get(rule_out or ""), plan)
+                for each in (performance, on_the_day)
+                if each
+            )
+        ),
+        _fast_track(performance.rules.get(FAST_TRACK), plan),
+    )
+
+
+def _ranking(auc: Estimate) -> Answer:
+    if auc.lower is not None and auc.lower > 0.5:
+        return Answer.YES
+    return Answer.NO if auc.upper is not None and auc.upper < 0.6 else Answer.UNCERTAIN
+
+
+def judge_ratio(ratio: Estimate) -> Answer:
+    """Whether an O/E or a slope is close to 1."""
+    if ratio.value is None or ratio.lower is None or ratio.upper is None:
+        return Answer.UNCERTAIN
+    if CLOSE[0] <= ratio.value <= CLOSE[1]:
+        return Answer.YES if NEAR[0] <= ratio.lower and ratio.upper <= NEAR[1] else Answer.UNCERTAIN
+    return Answer.UNCERTAIN if ratio.lower <= 1 <= ratio.upper else Answer.NO
+
+
+def _risks(performance: Performance) -> Answer:
+    error, sample = performance.estimates.get("ici"), performance.sample
+    bent = error is not None and (error.lower or 0) > CURVE_TOLERANCE * sample.events / sample.n
+    return (
+        Answer.NO
+        if bent
+        else worst(judge_ratio(performance["oe_ratio"]), judge_ratio(performance["calibration_slope"]))
+    )
+
+
+def judge_rule_out(accuracy: Accuracy | None, plan: Plan) -> Answer:
+    if accuracy is None or accuracy.table.tn + accuracy.table.fn == 0:
+        return Answer.NOT_OFFERED
+    if plan.case_control and not plan.prevalence:
+        return Answer.UNCERTAIN
+    npv = (
+        accuracy.predictive_value(False, plan.prevalence)
+        if plan.prevalence and plan.case_control
+        else accuracy.share("npv")
+    )
+    if npv.value is None or npv.lower is None:
+        return Answer.UNCERTAIN
+    return (
+        Answer.YES
+        if npv.lower >= plan.npv_goal
+        else Answer.NO
+        if npv.value < plan.npv_goal
+        else Answer.UNCERTAIN
+    )
+
+
+def _fast_track(accuracy: Accuracy | None, plan: Plan) -> Answer:
+    if accuracy is None or accuracy.table.tp + accuracy.table.fp == 0:
+        return Answer.NOT_OFFERED
+    found = accuracy.share("sensitivity")
+    if found.lower is None or found.upper is None:
+        return Answer.UNCERTAIN
+    if found.lower >= plan.fast_track - 0.1 and found.upper >= plan.fast_track - 0.02:
+        return Answer.YES
+    return Answer.NO if found.upper < plan.fast_track - 0.02 else Answer.UNCERTAIN

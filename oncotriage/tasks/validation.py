@@ -1,0 +1,141 @@
+"""Validating a locked model on a cohort, and writing its report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oncotriage.cohorts.cohort import DEVELOP, VALIDATE, Cohort
+from oncotriage.models.locked import LockedModel
+from oncotriage.reports.validation.report import write_report
+from oncotriage.reports.validation.subject import Subject
+from oncotriage.reports.validation.verdict import verdict_summary
+from oncotriage.schemas.study import Study
+from oncotriage.stats.evaluation import evaluate, main_populations
+from oncotriage.stats.listing import listing
+from oncotriage.stats.verdict import Answer
+from oncotriage.storage.files import write_json
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks import validation_subject as describe
+from oncotriage.tasks.validation_rows import ScoredRows, cross_validated, plan_for
+
+if TYPE_CHECKING:
+    from oncotriage.models.development import Development
+
+SUMMARY_FORMAT = 1
+CROSS_VALIDATED = (
+    "There are no later patients to test on, so these figures are cross-validated. The calibration and "
+    "cut-offs "
+    "were fitted to these same scores, and look better here than they will in use."
+)
+
+
+def validate_training(
+    workspace: Workspace,
+    model: LockedModel,
+    study: Study,
+    cohort: Cohort,
+    development: "Development",
+    result: Mapping[str, Any],
+) -> dict[str, Any]:
+    """Validate a new model on the validation period, or by cross-validation if that has no outcomes."""
+    rows, learnt = cohort.labelled(VALIDATE), cohort.labelled(DEVELOP)
+    warnings, caveat = list(result.get("warnings", ())), ""
+    if len(rows):
+        scored = ScoredRows.of(model, study, rows)
+        basis = f"Locked, then validated on later index events, from {dates_of(rows)}."
+    else:
+        rows, caveat = learnt, CROSS_VALIDATED
+        final, early = development.out_of_fold, development.on_the_day
+        scores = cross_validated(model, final, rows.groups)
+        scored = ScoredRows.of(
+            model, study, rows, scores, None if early is None else cross_validated(model, early, rows.groups)
+        )
+        basis = f"Cross-validated on the development period, {dates_of(rows)}."
+        warnings.append(caveat)
+    periods = {
+        name: within
+        for name in (DEVELOP, VALIDATE)
+        if (within := (cohort.events["split"] == name).to_numpy()).any()
+    }
+    subject = replace(
+        subject_of(model, study, basis, caveat),
+        flow=cohort.flow(),
+        census=describe.census(cohort, periods, model.groups),
+        inputs=describe.distributions(model, cohort, periods),
+        in_both_periods=cohort.patients_in_both_periods() if len(periods) > 1 else None,
+        complete_to=str(cohort.complete_to or ""),
+        importance=describe.importance(model, rows, scored.events["score"].notna().to_numpy(), study.seed),
+        development=describe.development_size(model, learnt.outcome, development.out_of_fold),
+    )
+    with workspace.locked():
+        found = report_on(model, study, scored, subject, workspace.reports / model.id / "report.html")
+    return {key: found[key] for key in ("report", "estimates", "auc", "verdict")} | {
+        "warnings": warnings + found["warnings"]
+    }
+
+
+def dates_of(rows: Cohort) -> str:
+    """Months, as the first and last days are single patients' dates."""
+    return f"{rows.events['date'].min():%B %Y} to {rows.events['date'].max():%B %Y}"
+
+
+def model_name(model: LockedModel) -> str:
+    return str(model.provenance.get("name") or model.id)
+
+
+def subject_of(model: LockedModel, study: Study, basis: str, caveat: str) -> Subject:
+    return Subject(
+        title=f"Validation of model {model_name(model)}",
+        subtitle=f"Study: {study.name}. Outcome: {study.outcome}. {basis}",
+        simulated=study.simulated,
+        group_name=(study.cohort.group or "group").replace("_", " ").capitalize(),
+        caveat=caveat,
+        facts=describe.model_card(model, study, basis),
+        bands=describe.locked_bands(model),
+        incidence=[(each.age, each.sex, each.per_100000) for each in study.report.incidence],
+    )
+
+
+def report_on(
+    model: LockedModel,
+    study: Study,
+    scored: ScoredRows,
+    subject: Subject,
+    path: Path,
+    thresholds: Sequence[float] = (),
+) -> dict[str, Any]:
+    """Evaluate the rows, and write the report with a summary beside it. The figures returned are exact."""
+    plan = plan_for(model, study, thresholds)
+    evaluation = evaluate(scored.predictions(model, study), plan)
+    subject = replace(subject, left_out=scored.left_out())
+    if scored.on_the_day is not None:
+        subject = replace(
+            subject, on_the_day=main_populations(scored.predictions(model, study, on_the_day=True), plan)
+        )
+    write_report(evaluation, subject, path, study.report.suppress_up_to)
+    verdict, auc = verdict_summary(evaluation, subject), evaluation.overall["auc"]
+    summary = {
+        "format": SUMMARY_FORMAT,
+        "model": model_name(model),
+        "simulated": subject.simulated,
+        "independent": not subject.caveat,
+        "auc": {
+            key: value and round(value, 3)
+            for key in ("value", "lower", "upper")
+            for value in [getattr(auc, key)]
+        },
+        "verdict": verdict,
+    }
+    write_json(path.with_name(f"{path.stem}.summary.json"), summary)
+    unsafe = [group for group, answers in verdict["groups"].items() if answers["rule_out"] == Answer.NO]
+    warnings = [
+        f"The rule-out band missed its NPV goal in validation ({', '.join(unsafe)}). See the report "
+        "before using it."
+    ] * bool(unsafe)
+    if not np.any(scored.events["score"].notna()):
+        warnings.append("No row could be scored. The report's Patients section says why.")
+    found = {"report": str(path), "auc": auc.as_dict(), "verdict": verdict, "warnings": warnings}
+    return listing(evaluation, subject.incidence) | found
