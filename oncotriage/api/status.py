@@ -7,17 +7,23 @@ from typing import Any
 from oncotriage.errors import scrubbed
 from oncotriage.storage import record
 from oncotriage.storage.files import digest, file_digest
+from oncotriage.storage.monitor_db import monitor_summary
 from oncotriage.storage.workspace import Workspace
 
 
 @scrubbed()
 def status(workspace: Path | str = ".") -> dict[str, Any]:
-    """The `champion`, the `challenger`, all the `models`, and the `history` of promotions."""
+    """The `champion`, the `challenger`, all the `models`, and the `history` of promotions.
+
+    With them, as of the last `night`: the open `incidents`, the groups whose rule-out is `suspended`, the
+    winners `waiting` for approval, and the number of `unsent_alerts`.
+    """
     opened = Workspace.open(workspace)
-    return {
+    monitor = monitor_summary(opened)
+    return monitor | {
         "workspace": str(opened.root),
         "champion": record.champion(opened),
-        "challenger": record.challenger(opened),
+        "challenger": monitor["challenger"],
         "models": [_describe(opened, model) for model in record.model_ids(opened)],
         "history": [entry for entry in record.entries(opened) if entry["action"] != "challenger"],
     }

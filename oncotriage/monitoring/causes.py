@@ -13,18 +13,22 @@ POWERS_OF_TEN = (0.001, 0.01, 0.1, 10.0, 100.0, 1000.0)
 
 
 def explain(name: str, results: Results, detectors: InputDetectors, alarm: Alarm, night: int) -> Incident:
-    since = results.between(alarm.onset, alarm.day)
+    since = detectors.usual.on_scale(results.between(alarm.onset, alarm.day))
     label, began = results.label or name, f"since {spoken(alarm.onset)}"
     incident = Incident("units", name, night, alarm.onset, "", "", alarm=alarm, holds=True)
     if alarm.test == "absence":
         share = len(since.day) / detectors.expected_results(alarm.onset, alarm.day)
-        incident.kind, incident.summary = "absence", f"{label} has been missing {began}"
+        incident.kind, incident.summary = "absence", f"results for {label} have been missing {began}"
         incident.evidence = f"{share:.0%} of the results expected for the samples that arrived"
         return incident
     level = detectors.usual.level
     incident.misread = not (level and _is_read_rightly(since, level))
     if alarm.test == "label":
-        new = sorted({since.units[unit] for unit in since.unit if unit >= 0} - set(detectors.usual.units))
+        new = [
+            since.units[u]
+            for u in np.unique(since.unit)
+            if u >= 0 and detectors.usual.is_new(since.units[u], since)
+        ]
         known = [unit for unit in new if unit in results.conversions]  # other text could be anything
         incident.summary = (
             f"{label} has been labelled {' and '.join(known) or 'with an unknown unit'} {began}"
@@ -48,7 +52,7 @@ def explain(name: str, results: Results, detectors: InputDetectors, alarm: Alarm
         incident.summary = f"{label} has looked like another unit {began}"
     else:
         incident.kind, incident.holds, incident.misread = "shift", alarm.test != "shift", False
-        incident.summary = f"{label} has run {'high' if moved > 0 else 'low'} {began}"
+        incident.summary = f"results for {label} have run {'high' if moved > 0 else 'low'} {began}"
     return incident
 
 

@@ -87,13 +87,13 @@ class Restrictions:
         return pd.Series(reasons, index=features.index, dtype=object)
 
     def apply(self, scores: pd.DataFrame, groups: pd.Series, held: pd.Series) -> pd.DataFrame:
-        """`scores` (risk, band, reason, perhaps raw) with held rows blanked and rule-outs suspended."""
+        """`scores` (risk, band, reason, perhaps score) with held rows blanked and rule-outs suspended."""
         scores = scores.astype({"band": object, "reason": object})
         for group, number in self.suspended:
             lifted = (scores["band"] == "rule_out").to_numpy() & (groups == group).to_numpy()
             scores.loc[lifted, ["band", "reason"]] = ["standard", SUSPENDED.format(number=number)]
         blanked = held.notna().to_numpy()
-        scores.loc[blanked, scores.columns.intersection(["risk", "raw"])] = np.nan
+        scores.loc[blanked, scores.columns.intersection(["risk", "score"])] = np.nan
         scores.loc[blanked, "band"] = "not_scored"
         scores.loc[blanked, "reason"] = held[blanked].to_numpy()
         return scores

@@ -43,6 +43,7 @@ class Incident:
     until: int | None = None  # the fault's last day, once it is over
     misread: bool = False  # whether the model would be given wrong values, were the hold lifted
     lasting: bool = False
+    rejects: bool = False  # a feed that is not late, but has too many faulty rows
     suspends: list[str] = field(default_factory=list)  # the groups whose rule-out is suspended
     acknowledged_by: str | None = None
     closed: int | None = None
@@ -52,10 +53,13 @@ class Incident:
     def consequence(self) -> str:
         if self.suspends:
             return f"Rule-out is suspended for: {', '.join(self.suspends)}."
-        return f"Scores that rest on {self.subject} are held as not_scored." if self.holds else ""
+        resting = "lack a usual result from" if self.kind == "feed" else "rest on"
+        return f"Scores that {resting} {self.subject} are held as not_scored." if self.holds else ""
 
     @property
     def advice(self) -> str:
+        if self.rejects:
+            return "Run `oncotriage check`, and have the files mended. The incident then closes."
         return ADVICE[self.kind].format(number=self.number)
 
     def as_dict(self) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class InputDetectors:
     """Daily sums of one input from `start` to `end`. Each day's evidence uses nothing from a later day."""
 
     def __init__(self, feed: Feed, name: str, usual: Usual, start: int, end: int, shift_limit: float) -> None:
-        results = feed.inputs[name].between(start, end)
+        results = usual.on_scale(feed.inputs[name].between(start, end))
         self.start, self.usual = start, usual
         self.samples = daily(feed.day, start, end)
         self.count = daily(results.day, start, end)
@@ -37,8 +37,8 @@ class InputDetectors:
         stops = [self._fewer(0.7, 0.05), self._fewer(0.75, 0.35)]
         self.evidence: dict[str, Floats] = {"absence": np.column_stack(stops)}
         self.odd: dict[str, Floats] = {}  # results with a new unit, and results outside the usual range
-        if usual.units:
-            is_new = np.array([unit not in usual.units for unit in results.units] + [False])
+        if results.units:
+            is_new = np.array([usual.is_new(unit, results) for unit in results.units] + [False])
             self.odd["label"] = daily(results.day[is_new[results.unit]], start, end)
         if level := usual.level:
             outside = (results.value < level.low) | (results.value > level.high)

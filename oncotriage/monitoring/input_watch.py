@@ -67,7 +67,8 @@ class InputWatch:
         allowed = self.settings.late_after_days.get(feed.name, cadence.longest_gap if cadence else None)
         if last is None or allowed is None:
             return
-        late, incidents = night - last > allowed, state.open("feed", subject=feed.name)
+        late = night - last > allowed
+        incidents = [incident for incident in state.open("feed", subject=feed.name) if not incident.rejects]
         if incidents and not late:
             resumed = days[days >= incidents[0].onset]
             incidents[0].until = int(resumed[0]) - 1 if len(resumed) else night
@@ -91,6 +92,9 @@ class InputWatch:
             state.usual[name] = usual
             del state.learning[name]
             self._scans.pop(name, None)
+            for incident in [i for i in state.incidents if i.subject == name][-1:]:
+                if incident.kind == "absence":
+                    _forget_change(state, incident)
             for kind in ("absence", "shift"):
                 state.restart(kind, name, night + 1)
         return True
@@ -126,6 +130,8 @@ class InputWatch:
         }
         paths: dict[Kind, Floats] = {}
         for test in since:
+            if test == "shift" and any(alarm and alarm.test in GRAVE_TESTS for _, alarm in incidents):
+                continue
             kind: Kind = "absence" if test == "absence" else "shift" if test == "shift" else "units"
             paths[kind] = np.maximum(detectors.path(test, since[test]), paths.get(kind, 0))
         events = [alarm.day for alarm in alarms.values()] + [day for day, _ in recoveries.values()]
@@ -138,6 +144,7 @@ class InputWatch:
             seen, until = scan.recoveries.get(incident.number, (None, 0))
             if seen == scan.next_event:
                 incident.until = until
+                _forget_change(state, incident)
                 state.restart(incident.kind, name, until + 1)
                 state.close(incident, night, f"{name} has been as usual again since {spoken(until + 1)}")
                 return True
@@ -163,6 +170,7 @@ class InputWatch:
             if detectors.results(alarm.onset, last) and (again is None or again.onset > max(last, night)):
                 incident.holds = False
                 if incident.closed is None:
+                    _forget_change(self.state, incident)
                     self.state.close(incident, night, f"the results of {name} were corrected")
 
     def _note_if_lasting(self, incident: Incident, detectors: InputDetectors, night: int) -> None:
@@ -181,6 +189,20 @@ class InputWatch:
             accept(state, incident, night, f"the change has lasted {self.settings.lasting_days} days")
 
 
+def note_rejects(state: State, faults: dict[str, str], night: int) -> None:
+    """`faults` says, for each table that has too many faulty rows, what is wrong."""
+    known = {incident.subject: incident for incident in state.open("feed") if incident.rejects}
+    for table in known.keys() - faults.keys():
+        known[table].holds = False
+        state.close(known[table], night, f"few enough rows of {table} are now faulty")
+    for table in sorted(faults.keys() - known.keys()):
+        summary, holds = f"too many rows of {table} are faulty", bool(state.assays_of.get(table))
+        onset, evidence = min(state.night + 1, night), faults[table].rstrip(".")
+        state.raise_incident(
+            Incident("feed", table, night, onset, summary, evidence, holds=holds, rejects=True)
+        )
+
+
 def learn_feed(state: State, feed: Feed, last: int) -> None:
     """Take a feed's references from its rows up to `last`."""
     days, rows = np.unique(feed.day[feed.day <= last], return_counts=True)
@@ -192,6 +214,13 @@ def learn_feed(state: State, feed: Feed, last: int) -> None:
         state.lags[name] = results.lag
         if usual := Usual.learn(feed, name, int(days[0]) if len(days) else last, last):
             state.usual[name] = usual
+
+
+def _forget_change(state: State, incident: Incident) -> None:
+    """An input that seemed to have gone for good is back."""
+    if incident.subject in state.gone_inputs:
+        state.gone_inputs.remove(incident.subject)
+        state.changed_inputs.pop(incident.subject, None)
 
 
 def accept(state: State, incident: Incident, night: int, why: str) -> None:

@@ -75,6 +75,7 @@ class OutcomeWatch:
             kind: {
                 subject: max(
                     start,
+                    self.state.started,
                     1 + (champion.trained_to if kind == "discrimination" else champion.seen_to(subject)),
                     self.state.restarted(kind, subject),
                 )

@@ -57,7 +57,7 @@ class Referrals:
 
 @dataclass(frozen=True)
 class Baseline:
-    """By group, on patients that the model did not learn from."""
+    """By group, before monitoring. Pass no outcomes of patients that the model learnt from."""
 
     scorer: str
     centre: dict[str, float]  # the logit about which a change of slope leaves the mean risk as it is
@@ -67,13 +67,23 @@ class Baseline:
     def of(cls, scorer: str, referrals: Referrals) -> "Baseline":
         centre, areas = {}, {}
         for position, group in enumerate(referrals.groups):
-            rows = referrals.take(referrals.known & (referrals.group == position))
-            if len(rows.day):
+            rows = referrals.take(np.isfinite(referrals.logit) & (referrals.group == position))
+            if len(rows.day) >= 20:
                 centre[group] = float(np.average(rows.logit, weights=rows.risk * (1 - rows.risk)))
-            area = auc(rows.outcome, rows.logit) if rows.cancers >= 10 else None
-            if area and area.value is not None and area.se is not None:
-                areas[group] = (area.value, area.se)
+                known = rows.take(rows.known)
+                area = auc(known.outcome, known.logit) if known.cancers >= 30 else None
+                measured = area and area.value is not None and area.se and (area.value, area.se)
+                areas[group] = measured or _implied_auc(np.sort(rows.risk))
         return cls(scorer, centre, areas)
+
+
+def _implied_auc(risks: Floats) -> tuple[float, float]:
+    """The AUC that these sorted risks would have were they true, with the error of measuring it."""
+    _, position, size = np.unique(risks, return_inverse=True, return_counts=True)
+    cancers = np.bincount(position, risks)
+    others = size - cancers
+    area = cancers @ (np.cumsum(others) - others / 2) / (cancers.sum() * others.sum())
+    return float(area), float(np.sqrt(1 / 12 / cancers.sum()))
 
 
 @dataclass(frozen=True)
@@ -85,8 +95,9 @@ class ModelFacts:
     inputs: tuple[str, ...]
     rule_out: tuple[str, ...]  # the groups that have that band
     cancers: int  # that it was developed on
-    trained_to: int  # the last referral day that training or validation saw
+    trained_to: int  # the last referral day that it learnt from
     recalibrated_to: dict[str, int] = field(default_factory=dict)  # the same for each group's recalibration
+    validated_to: int = 0  # a challenger is judged after this day too
 
     def seen_to(self, subject: str = POOLED) -> int:
         own = [day for group, day in self.recalibrated_to.items() if subject in (POOLED, group)]

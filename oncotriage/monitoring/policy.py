@@ -97,7 +97,7 @@ def _answer_change(
 def _routine_retraining(
     state: State, champion: ModelFacts, referrals: Referrals, matured_to: int, settings: MonitorSettings
 ) -> Decision | None:
-    last = max(champion.trained_to, state.last_fit.get("retraining", 0))
+    last = max(champion.trained_to, state.started - 1, state.last_fit.get("retraining", 0))
     if settings.retrain == "never" or "retraining" in state.waiting or matured_to <= last:
         return None
     if settings.retrain == "every_night":
@@ -105,7 +105,7 @@ def _routine_retraining(
     start = outcome_window(matured_to)
     cancers = referrals.between(max(last + 1, start), matured_to).cancers
     least = 2 * settings.cancers_to_fit
-    enough = settings.retrain_after_cancers or max(champion.cancers // 4, least)
+    enough = settings.retrain_after_cancers or max(champion.cancers // 2, least)
     if cancers >= enough or (last < start and cancers >= least and not settings.retrain_after_cancers):
         return Decision("retraining", f"{cancers:,} new cancers have matured", routine=True)
     return None
@@ -115,7 +115,7 @@ def _yearly_review(
     state: State, champion: ModelFacts, referrals: Referrals, matured_to: int, settings: MonitorSettings
 ) -> Decision | None:
     """Catches drift that stays inside the tolerance band."""
-    last = max(champion.seen_to(), state.last_fit.get("recalibration", 0))
+    last = max(champion.seen_to(), state.started - 1, state.last_fit.get("recalibration", 0))
     if matured_to < last + YEAR or state.open("calibration") or "recalibration" in state.waiting:
         return None
     if referrals.between(matured_to - YEAR + 1, matured_to).cancers < settings.cancers_to_fit:

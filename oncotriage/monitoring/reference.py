@@ -72,6 +72,17 @@ class Usual:
     units: list[str]
     level: Level | None
 
+    def on_scale(self, results: Results) -> Results:
+        """With the values that state a unit put in the unit of those that do not."""
+        factor = self.level.factor if self.level else 1.0
+        return replace(results, value=np.where(results.unit >= 0, results.value / factor, results.value))
+
+    def is_new(self, unit: str, results: Results) -> bool:
+        """Starting to state the unit that values were already in is no change."""
+        if self.units or not results.conversions:
+            return bool(self.units) and unit not in self.units
+        return not np.isclose(results.conversions.get(unit, 0), self.level.factor if self.level else 1)
+
     @classmethod
     def learn(cls, feed: Feed, name: str, first: int, last: int, like: Level | None = None) -> "Usual | None":
         """None while there is too little to learn from. `like` lends its season and case mix."""
@@ -84,7 +95,7 @@ class Usual:
         ]
         began = int(results.day[0])  # an input may be newer than its feed
         presence = _by_weekday(daily(results.day, began, last), daily(feed.day, began, last), began)
-        return cls(presence, units, _level(feed, _steady(results), last, like))
+        return cls(presence, units, _level(feed, steady(results), last, like))
 
 
 def _by_weekday(present: Floats, samples: Floats, first: int) -> list[float]:
@@ -95,7 +106,7 @@ def _by_weekday(present: Floats, samples: Floats, first: int) -> list[float]:
     return [float(share) for share in np.minimum(np.where(enough, shares, overall), 1)]
 
 
-def _steady(results: Results) -> Results:
+def steady(results: Results) -> Results:
     """Without the months that lie far from the last half-year, as before a new unit, or next to one."""
     recent = results.value[results.day > results.day[-1] - YEAR // 2]
     low, high = np.quantile(recent, [0.16, 0.84])

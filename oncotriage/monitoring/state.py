@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from oncotriage.monitoring.days import iso
 from oncotriage.monitoring.incidents import Alert, Incident, Kind
 from oncotriage.monitoring.outcomes import Baseline
 from oncotriage.monitoring.reference import Cadence, Usual
@@ -30,6 +31,9 @@ class Promotion:
     previous: str
     evidence: str
 
+    def as_dict(self) -> dict[str, str | None]:
+        return {"date": iso(self.day), "kind": self.kind, "model": self.model, "evidence": self.evidence}
+
 
 @dataclass
 class State:
@@ -56,6 +60,8 @@ class State:
     gone_inputs: list[str] = field(default_factory=list)
     rolled_back: bool = False  # then nothing is promoted by itself until a person promotes
     decision: str = ""
+    fingerprint: str = ""  # of the data, study and models that the last night saw
+    drift_reference: dict[str, list[float]] = field(default_factory=dict)
     # Made tonight, and not yet handed to the outbox and the registry.
     alerts: list[Alert] = field(default_factory=list)
     promotions: list[Promotion] = field(default_factory=list)

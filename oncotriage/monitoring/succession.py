@@ -16,6 +16,14 @@ def change_champion(state: State, old: ModelFacts, new: ModelFacts, day: int, ro
     kept = state.waiting.get("retraining") if same_scorer else None
     state.waiting = {"retraining": kept} if kept else {}
     if rollback:
+        withdrawn = [group for group in new.rule_out if group not in old.rule_out]
+        if same_scorer and withdrawn:  # until the next night has judged the outcomes again
+            onset = max((i.onset for i in state.incidents if i.kind == "calibration"), default=state.started)
+            summary = f"the rollback to {new.id} brings back risks that were understated"
+            evidence = f"model {old.id} had withdrawn these rule-outs, as they missed the NPV goal"
+            state.raise_incident(
+                Incident("calibration", POOLED, day, onset, summary, evidence, suspends=withdrawn)
+            )
         return
     for incident in state.open("calibration") if same_scorer else state.open(*OUTCOME_KINDS):
         if not same_scorer or new.seen_to(incident.subject) > old.seen_to(incident.subject):

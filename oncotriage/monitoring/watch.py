@@ -156,7 +156,8 @@ class Watch:
         state = self.state
         model = self.world.offered(state.night)
         if model and model != champion.id and model not in state.judged and state.challenger is None:
-            seen_to = max(self.world.facts(model).seen_to(), champion.seen_to())
+            offered = self.world.facts(model)
+            seen_to = max(offered.seen_to(), offered.validated_to, champion.seen_to())
             state.challenger = Challenger(model, "retraining", "made by train", seen_to, routine=True)
 
     def _recalibrate(

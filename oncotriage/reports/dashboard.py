@@ -25,7 +25,7 @@ from oncotriage.stats.estimate import Estimate
 from oncotriage.stats.proportions import proportion
 
 SHOWN_DAYS = 3 * YEAR
-CLEARLY_WITHIN = 1.4  # a group is "no drift" only if its whole interval for O/E is within this factor of 1
+CLEARLY_WITHIN = 1.25  # a group is "no drift" only if its whole interval for O/E is within this factor of 1
 Row = list[Cell | str]
 
 
@@ -58,7 +58,8 @@ def dashboard(view: Overview) -> Page:
     if figures:
         outcomes += [
             "The risks that were given out, by date of referral, with 95% intervals. Each point holds at least "
-            "50 cancers, so a small group has few points or none. The green band is 10% either way.",
+            "50 cancers, so a small group has few points or none. The green band is 10% either way; "
+            "a dashed upright marks a new champion.",
             Gallery(figures[:2]),
             *([Gallery(figures[2:], 4, "By group")] if figures[2:] else []),
         ]
@@ -95,7 +96,7 @@ def _glance(view: Overview, counts: Disclosure) -> list[Block]:
             Cell(str(len(incidents)), tone="poor" if incidents else "good"),
             f"of {len(state.incidents)} in all",
         ),
-        ("Champion", Cell(state.champion), state.decision),
+        ("Champion", Cell(state.champion[:8]), state.decision),
         ("Outcomes matured to", Cell(matured), "later referrals are pending"),
         ("Referrals in four weeks", counts.count(sum(view.bands.values())), bands),
     ]
@@ -177,7 +178,7 @@ def _groups(view: Overview, counts: Disclosure) -> Table:
     )
     if not view.follows_up:
         note += "The study sets no monitor.investigated, so every outcome is taken as the study defines it."
-    columns = ["Group", "Calibration", "Referrals", "Cancers", "O/E", "Rule-out", "NPV", "Ruled out, unknown"]
+    columns = ["Group", "State", "Referrals", "Cancers", "O/E", "Rule-out", "NPV", "Ruled out, unknown"]
     return Table("groups", "The champion, by group", columns, rows, note)
 
 

@@ -74,9 +74,11 @@ def _run_evidently(
         for number, name in enumerate(thresholds, 1)
     }
 
+    shuffled = np.random.default_rng(0).permutation  # its page plots rows in order, as if over time
+
     def dataset(columns: Mapping[str, list[float]]) -> object:
         frame = pd.DataFrame(
-            {shown: pd.Series(np.repeat(columns[name], BLOCK)) for name, shown in names.items()}
+            {shown: pd.Series(shuffled(np.repeat(columns[name], BLOCK))) for name, shown in names.items()}
         )
         return Dataset.from_pandas(frame, DataDefinition(numerical_columns=list(frame.columns)))
 

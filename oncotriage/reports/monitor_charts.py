@@ -57,8 +57,8 @@ def calibration_figures(
 ) -> list[Figure]:
     """For each subject, observed over expected and the slope, of the risks that were given out."""
     measures: list[tuple[str, str, Callable[[ArrayLike, ArrayLike], Estimate]]] = [
-        ("oe", "observed / expected", oe_ratio),
-        ("slope", "calibration slope", calibration_slope),
+        ("oe", "O/E", oe_ratio),
+        ("slope", "slope", calibration_slope),
     ]
     figures = []
     for number, subject in enumerate((POOLED, *served.groups) if len(served.groups) > 1 else (POOLED,)):
@@ -74,7 +74,7 @@ def calibration_figures(
                 [axis.low, axis.high], [1, 1], GREY, dashed=True
             )
             for day in promotions:
-                chart.line([day, day], [0, 2], PURPLE, "new champion" * (day == promotions[0]), dashed=True)
+                chart.line([day, day], [0, 2], PURPLE, dashed=True)
             chart.segments((days, days), (lower, upper)).points(days, np.minimum(value, 2))
             heading = f"{'All groups' if subject == POOLED else subject}: {title}"
             figures.append(Figure(f"{name}_{number}", heading, chart.svg(heading)))

@@ -49,7 +49,7 @@ class MonitorSettings(Section):
     """`when_needed`: discrimination fell, an input changed for good, or enough new outcomes matured."""
 
     retrain_after_cancers: PositiveInt | None = None
-    """New cancers that are enough to retrain. By default, a quarter of those the champion learnt from."""
+    """New cancers that are enough to retrain. By default, half as many as the champion learnt from."""
 
     promote_recalibrated: Promotion = "automatic"
     """Whether a recalibration that wins is promoted at once, or waits for `promote`."""

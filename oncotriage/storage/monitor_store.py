@@ -24,12 +24,16 @@ def save_state(connection: sqlite3.Connection, state: State) -> None:
         queue(connection, alert)
     state.alerts.clear()
     forbidden = Restrictions.of(state)
+    if state.promotions:  # the old champion scores until they are on the record, so its suspensions stay
+        before = _stored_restrictions(connection).suspended
+        forbidden = Restrictions(forbidden.holds, tuple(dict(before + forbidden.suspended).items()))
     summary = {
         "night": iso(state.night),
         "challenger": state.challenger.model if state.challenger else None,
         "waiting": [challenger.model for challenger in state.waiting.values()],
         "incidents": [incident.as_dict() for incident in state.open()],
         "suspended": sorted(group for group, _ in forbidden.suspended),
+        "judged": list(state.judged),
         "decision": state.decision,
     }
     write_document(connection, "state", TypeAdapter(State).dump_json(state).decode())
@@ -42,7 +46,11 @@ def restrictions(workspace: Workspace) -> Restrictions:
     if not database_file(workspace).exists():
         return Restrictions()
     with open_database(workspace) as connection:
-        stored = read_document(connection, "restrictions")
+        return _stored_restrictions(connection)
+
+
+def _stored_restrictions(connection: sqlite3.Connection) -> Restrictions:
+    stored = read_document(connection, "restrictions")
     return TypeAdapter(Restrictions).validate_json(stored) if stored else Restrictions()
 
 

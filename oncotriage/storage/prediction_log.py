@@ -1,6 +1,7 @@
 """The append-only logs of predictions and outcomes. A later row for a referral supersedes an earlier one."""
 
 import sqlite3
+from dataclasses import dataclass
 from datetime import date
 
 import pandas as pd
@@ -19,17 +20,29 @@ def log_outcomes(connection: sqlite3.Connection, rows: pd.DataFrame, logged: dat
     _append(connection, "outcomes", rows[OUTCOME_COLUMNS], logged)
 
 
-def latest_predictions(connection: sqlite3.Connection, since: date) -> pd.DataFrame:
-    """By referral. What a service really answered stands before what a night worked out."""
-    rows = _read(connection, "predictions", [*PREDICTION_COLUMNS, "source"], since)
-    rows = rows.astype({"raw": float, "risk": float})
-    served_last = rows.iloc[(rows["source"] != "nightly").argsort(kind="stable")]
-    return served_last.drop_duplicates("referral", keep="last").set_index("referral")
+@dataclass(frozen=True)
+class Logs:
+    """The last word on each referral, by its id."""
+
+    predictions: pd.DataFrame  # what a service really answered stands before what a night worked out
+    nightly: pd.DataFrame
+    outcomes: pd.DataFrame
+
+    @classmethod
+    def read(cls, connection: sqlite3.Connection | None, since: date) -> "Logs":
+        """Of referrals dated from `since`. Empty without a connection."""
+        rows = _read(connection, "predictions", [*PREDICTION_COLUMNS, "source"], since)
+        rows = rows.astype({"raw": float, "risk": float})
+        by_night = rows["source"] == "nightly"
+        outcomes = _read(connection, "outcomes", OUTCOME_COLUMNS, since).astype({"outcome": float})
+        logs = (rows.iloc[(~by_night).argsort(kind="stable")], rows[by_night], outcomes)
+        return cls(*(log.drop_duplicates("referral", keep="last").set_index("referral") for log in logs))
 
 
-def latest_outcomes(connection: sqlite3.Connection, since: date) -> pd.DataFrame:
-    rows = _read(connection, "outcomes", OUTCOME_COLUMNS, since).astype({"outcome": float})
-    return rows.drop_duplicates("referral", keep="last").set_index("referral")
+def predictions_of_night(connection: sqlite3.Connection, night: date) -> pd.DataFrame:
+    sql = """select referral, risk, band, reason, model from predictions
+        where logged = ? and source = 'nightly' order by serial"""
+    return pd.read_sql(sql, connection, params=[night.isoformat()]).drop_duplicates("referral", keep="last")
 
 
 def _append(connection: sqlite3.Connection, table: str, rows: pd.DataFrame, logged: date) -> None:
@@ -42,9 +55,10 @@ def _append(connection: sqlite3.Connection, table: str, rows: pd.DataFrame, logg
     )
 
 
-def _read(connection: sqlite3.Connection, table: str, columns: list[str], since: date) -> pd.DataFrame:
+def _read(connection: sqlite3.Connection | None, table: str, columns: list[str], since: date) -> pd.DataFrame:
     names = ", ".join(f'"{name}"' for name in ["serial", *columns])
     sql = f"select {names} from {table} where date >= ? and referral is not null"
-    rows = pd.DataFrame(connection.execute(sql, [since.isoformat()]).fetchall(), columns=["serial", *columns])
+    found = connection.execute(sql, [since.isoformat()]).fetchall() if connection else []
+    rows = pd.DataFrame(found, columns=["serial", *columns])
     rows = rows.sort_values("serial").astype({"referral": "str"})
     return rows.assign(date=pd.to_datetime(rows["date"], format="%Y-%m-%d"))[columns]

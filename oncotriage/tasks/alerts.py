@@ -3,12 +3,13 @@
 import logging
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from oncotriage.errors import UserError
+from oncotriage.errors import UserError, safe_error
 from oncotriage.monitoring.days import day_of
 from oncotriage.monitoring.incidents import Alert
 from oncotriage.storage import outbox
@@ -71,10 +72,19 @@ def deliver(workspace: Workspace) -> list[str]:
     return problems
 
 
+@contextmanager
+def alerting_on_failure(workspace: Workspace, night: date) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        report_failure(workspace, night, str(safe_error(error)))
+        raise
+
+
 def report_failure(workspace: Workspace, night: date, cause: str) -> None:
     """Tell of a failed night. `cause` must be free of patient data."""
     body = (
-        f"What happened: {cause}\nSince: {night}. Nothing of that night was scored or monitored.\n"
+        f"What happened: {cause}\nSince: {night}\n"
         "What to do: clear the fault and run `oncotriage nightly`, which catches up. `score` still works."
     )
     alert = Alert(day_of(night), "failure", "The night failed", body)

@@ -100,7 +100,8 @@ def _feed(
                 {{known: known, written: written, value: value, unit: unit::varchar, note: note,
                   labelled: label is not null, withdrawn: problem is not distinct from {literal(WITHDRAWN)}}},
                 (known, file, row)))
-            from {tables.cells(table)} where {arrived} and code in (select unnest($codes)) group by all)
+            from {tables.cells(table)} where {arrived} and code in (select unnest($codes))
+            group by patient, day, code)
         join samples using (patient, day)
         where not withdrawn and note <> {Note.ZERO:d}
             and (isfinite(written) or (labelled and code in (select unnest($categories::varchar[]))))

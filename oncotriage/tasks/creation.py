@@ -9,8 +9,10 @@ from importlib import import_module
 from pathlib import Path
 
 from oncotriage.errors import UserError
+from oncotriage.examples import referrals_sequel
 from oncotriage.examples.index import example_files, example_names
 from oncotriage.progress import step
+from oncotriage.storage.deployments import ensure_deployments
 from oncotriage.storage.files import write_file
 from oncotriage.storage.workspace import Workspace
 
@@ -24,10 +26,15 @@ def create_workspace(folder: Path, files: Mapping[str, bytes]) -> Workspace:
     for name, content in files.items():
         if not (folder / name).exists():
             write_file(folder / name, content)
-    return Workspace.open(folder).prepare()
+    workspace = Workspace.open(folder).prepare()
+    ensure_deployments(workspace)
+    return workspace
 
 
-def create_example(folder: Path, name: str, scale: float = 1.0, seed: int = 0) -> Workspace:
+def create_example(
+    folder: Path, name: str, scale: float = 1.0, seed: int = 0, sequel: bool = False
+) -> Workspace:
+    """With `sequel`, the referrals example goes on past 2019, with planted faults."""
     if name not in example_names():
         raise UserError(f"There is no example {name!r}. The examples are {', '.join(example_names())}.")
     if not 0.001 <= scale <= 1000:
@@ -38,6 +45,8 @@ def create_example(folder: Path, name: str, scale: float = 1.0, seed: int = 0) -
     with workspace.locked(), tempfile.TemporaryDirectory(dir=workspace.cache) as scratch:
         with step("Simulating the extracts" if simulated else "Loading the data"):
             write(Path(scratch), **({"seed": seed, "scale": scale} if simulated else {}))
+            if sequel:
+                referrals_sequel.write(Path(scratch), seed, scale)
         add_data(workspace, {path.name: path for path in sorted(Path(scratch, "data").iterdir())}, move=True)
     return workspace
 

@@ -6,24 +6,30 @@ from typing import Any
 import numpy as np
 
 from oncotriage.cohorts.building import build_cohort
-from oncotriage.cohorts.cohort import DEVELOP
+from oncotriage.cohorts.cohort import DEVELOP, Cohort
 from oncotriage.errors import UserError
 from oncotriage.models.development import develop, library_versions
 from oncotriage.models.locked import LockedModel
 from oncotriage.models.scoring import score_rows
 from oncotriage.progress import step
+from oncotriage.storage.registry import load_model
 from oncotriage.storage.versions import restored
 from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.ingest import open_tables
+from oncotriage.tasks.refitting import refit, sound_rows
 
 TOLERANCE = 1e-6
 
 
-def reproduce_model(workspace: Workspace, model: LockedModel) -> dict[str, Any]:
-    """Nothing cached is used: the data come from DVC, and are cleaned, linked and fitted afresh."""
+def _made_again(workspace: Workspace, model: LockedModel) -> tuple[LockedModel, Cohort]:
+    """A recalibration is its parent, made again, with the intercepts and slopes that it records."""
     provenance = model.provenance
-    if provenance["origin"] != "train":
-        raise UserError(f"Model {model.id} was not made by `train`.")
+    if provenance["origin"] == "recalibration":
+        parent, cohort = _made_again(workspace, load_model(workspace, provenance["parent"]))
+        changes = provenance["recalibration"]
+        return parent.recalibrated(changes["correction"], changes["withdraw"]), cohort
+    if provenance["origin"] not in ("train", "retraining"):
+        raise UserError(f"Model {model.id} was not made by `train` or `nightly`.")
     with (
         step("Restoring and linking the data"),
         restored(workspace, provenance["data_version"]) as folder,
@@ -31,7 +37,16 @@ def reproduce_model(workspace: Workspace, model: LockedModel) -> dict[str, Any]:
     ):
         cohort = build_cohort(tables, date.fromisoformat(provenance["as_of"]))
     with step("Fitting again") as advance:
-        again = develop(cohort.labelled(DEVELOP), model.study, provenance, on_progress=advance).model
+        if provenance["origin"] == "retraining":
+            rows = sound_rows(cohort, model.study, provenance["refit"])
+            return refit(rows, model.study, provenance, on_progress=advance).model, cohort
+        return develop(cohort.labelled(DEVELOP), model.study, provenance, on_progress=advance).model, cohort
+
+
+def reproduce_model(workspace: Workspace, model: LockedModel) -> dict[str, Any]:
+    """Nothing cached is used: the data come from DVC, and are cleaned, linked and fitted afresh."""
+    provenance = model.provenance
+    again, cohort = _made_again(workspace, model)
     before, after = (score_rows(own, cohort.measured, cohort.groups) for own in (model, again))
     measure = "risk" if model.calibrator else "score"
     difference = float(np.nanmax(np.abs(getattr(before, measure) - getattr(after, measure)), initial=0))

@@ -10,8 +10,7 @@ from oncotriage.monitoring.incidents import Alert
 from oncotriage.storage import outbox
 from oncotriage.storage.monitor_db import database_file, monitor_summary, open_database
 from oncotriage.storage.prediction_log import (
-    latest_outcomes,
-    latest_predictions,
+    Logs,
     log_outcomes,
     log_predictions,
 )
@@ -95,9 +94,9 @@ def test_the_logs_are_append_only_and_the_last_word_counts(workspace):
             log_outcomes(connection, rows.assign(outcome=[1, np.nan]), DAY)
             log_predictions(connection, scores[:1].assign(raw=-1.0), DAY, "service")
             log_predictions(connection, scores, DAY, "nightly")
-        assert latest_outcomes(connection, DAY)["outcome"].fillna(-1).to_dict() == {"007": 1, "b": -1}
-        assert latest_predictions(connection, DAY)["raw"].fillna(0).to_dict() == {"007": -1, "b": 0}
-        assert latest_predictions(connection, date(2020, 6, 4)).empty
+        assert Logs.read(connection, DAY).outcomes["outcome"].fillna(-1).to_dict() == {"007": 1, "b": -1}
+        assert Logs.read(connection, DAY).predictions["raw"].fillna(0).to_dict() == {"007": -1, "b": 0}
+        assert Logs.read(connection, date(2020, 6, 4)).predictions.empty
         for sql in ("delete from predictions", "update outcomes set outcome = 0"):
             with pytest.raises(sqlite3.IntegrityError, match="append-only"):
                 connection.execute(sql)

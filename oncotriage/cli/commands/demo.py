@@ -1,8 +1,11 @@
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
 from oncotriage.cli import options
+from oncotriage.cli.monitor_summaries import night_lines
 from oncotriage.cli.output import show
 from oncotriage.cli.summaries import training_summary
 from oncotriage.examples.index import DEFAULT, example_names
@@ -21,4 +24,11 @@ def command(folder: Path, example: str, scale: float, seed: int, as_json: bool) 
 
     with showing_progress():
         result = demo(folder, example, scale, seed)
-    show(result, as_json, training_summary)
+    show(result, as_json, _describe)
+
+
+def _describe(result: dict[str, Any]) -> Iterator[str]:
+    yield from training_summary(result)
+    if "night" in result:
+        yield f"\nThen the monitor ran, with two planted faults: {result['planted']}."
+        yield from night_lines(result["night"])

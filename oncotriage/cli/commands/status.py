@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from oncotriage.cli import options
+from oncotriage.cli.monitor_summaries import monitor_lines
 from oncotriage.cli.output import aligned, show
 
 
@@ -12,7 +13,7 @@ from oncotriage.cli.output import aligned, show
 @options.workspace
 @options.as_json
 def command(workspace: Path, as_json: bool) -> None:
-    """Show the champion, the other models and their history."""
+    """Show the champion, the other models, their history and the open incidents."""
     from oncotriage.api.status import status
 
     show(status(workspace), as_json, _describe)
@@ -39,3 +40,8 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
     yield ""
     for entry in result["history"][-10:]:
         yield f"{entry['date']}  {entry['action']:<8} {entry['model']} by {entry['by']}"
+    if result["night"]:
+        yield f"\nLast night run: {result['night']}"
+        yield from monitor_lines(result)
+    if result["unsent_alerts"]:
+        yield f"Alerts not yet delivered: {result['unsent_alerts']}"

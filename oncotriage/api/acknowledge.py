@@ -1,0 +1,21 @@
+"""`oncotriage acknowledge`."""
+
+from pathlib import Path
+from typing import Any
+
+from oncotriage.errors import scrubbed
+from oncotriage.monitoring.incidents import Incident
+from oncotriage.monitoring.state import State
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks.maintenance import change_incident
+from oncotriage.tasks.succession import signed
+
+
+@scrubbed()
+def acknowledge(number: int, *, by: str, workspace: Path | str = ".") -> dict[str, Any]:
+    """Note that the person `by` is dealing with an `incident`. It stays open, with its holds and suspensions."""
+
+    def change(_: State, incident: Incident) -> None:
+        incident.acknowledged_by = signed(by)
+
+    return change_incident(Workspace.open(workspace), number, change)

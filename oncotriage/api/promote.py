@@ -1,0 +1,20 @@
+"""`oncotriage promote`."""
+
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from oncotriage.errors import scrubbed
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks.maintenance import announce
+from oncotriage.tasks.succession import promote_model
+
+
+@scrubbed()
+def promote(model: str, *, by: str, workspace: Path | str = ".") -> dict[str, Any]:
+    """Make `model` the champion, on the word of the person `by`, and on the record.
+
+    The result has the `champion`, the `previous` one, and the `verdict` of any trial between them.
+    """
+    opened = Workspace.open(workspace)
+    return promote_model(opened, model, by, date.today()) | announce(opened)

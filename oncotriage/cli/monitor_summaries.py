@@ -1,0 +1,67 @@
+"""The monitor's results in words, and the options that its commands share."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import click
+
+by = click.option("--by", required=True, metavar="NAME", help="Who decides. It goes on the record.")
+
+
+def incident_lines(incidents: Iterable[dict[str, Any]]) -> Iterator[str]:
+    for incident in incidents:
+        notes = [f"opened {incident['opened']}"]
+        if incident["closed"]:
+            notes.append(f"closed {incident['closed']}")
+        elif incident["holds"]:
+            notes.append("scores held")
+        if incident["suspends"]:
+            notes.append(f"rule-out suspended: {', '.join(incident['suspends'])}")
+        if incident["acknowledged_by"]:
+            notes.append(f"acknowledged by {incident['acknowledged_by']}")
+        yield f"  {incident['number']}. {incident['kind']}: {incident['summary']} ({'; '.join(notes)})"
+
+
+def promotion_lines(result: dict[str, Any]) -> Iterator[str]:
+    for promotion in result["promotions"]:
+        yield f"Promoted on {promotion['date']}: {promotion['model']} ({promotion['kind']})"
+
+
+def monitor_lines(result: dict[str, Any]) -> Iterator[str]:
+    yield f"Open incidents: {len(result['incidents']) or 'none'}"
+    yield from incident_lines(result["incidents"])
+    yield f"Updates: {result['decision']}"
+    for model in result["waiting"]:
+        yield f"To approve the winner: oncotriage promote {model} --by NAME"
+
+
+def warning_lines(result: dict[str, Any]) -> Iterator[str]:
+    return (f"Warning: {warning}" for warning in result["warnings"])
+
+
+def night_lines(result: dict[str, Any]) -> Iterator[str]:
+    caught_up = f" ({result['nights']:,} nights run)" if result["nights"] > 1 else ""
+    yield f"Night of {result['night']}{caught_up}. Champion: {result['champion']}"
+    yield f"Logged {result['scored']:,} predictions and {result['outcomes']:,} outcomes."
+    if result["closed"]:
+        yield f"Incidents closed: {len(result['closed'])}"
+        yield from incident_lines(result["closed"])
+    yield from promotion_lines(result)
+    yield from monitor_lines(result)
+    yield from warning_lines(result)
+    yield f"Scores: {result['scores']}"
+    yield f"Dashboard: {result['dashboard']}"
+
+
+def champion_lines(result: dict[str, Any]) -> Iterator[str]:
+    if result["champion"] == result["previous"]:
+        yield f"{result['champion']} was already the champion."
+    else:
+        yield f"{result['champion']} is now the champion, in place of {result['previous'] or 'none'}."
+        yield f"Evidence: {result['verdict']}."
+    yield from warning_lines(result)
+
+
+def changed_incident_lines(result: dict[str, Any]) -> Iterator[str]:
+    yield from incident_lines([result["incident"]])
+    yield from warning_lines(result)

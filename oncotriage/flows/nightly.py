@@ -1,0 +1,55 @@
+"""The nightly flow."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
+from typing import Any
+
+from prefect import flow
+from prefect.artifacts import create_markdown_artifact
+
+from oncotriage.errors import UserError, scrubbed
+from oncotriage.flows.steps import flow_workspace, run_task
+from oncotriage.tasks.alerts import alerting_on_failure, report_failure
+from oncotriage.tasks.night import Night, night_of
+
+
+def _crashed(flow: Any, flow_run: Any, state: Any) -> None:
+    with suppress(UserError):
+        workspace = flow_workspace(flow_run.parameters["workspace"])
+        report_failure(workspace, date.today(), "The run was stopped before its end, or its process died.")
+
+
+@flow(name="nightly", persist_result=False, on_crashed=[_crashed])
+def nightly(workspace: str, as_of: str | None = None, wait_minutes: float = 0) -> dict[str, Any]:
+    """Score what arrived, monitor the champion, update it, alert, and redraw the dashboard.
+
+    Nights that were missed are caught up. It waits `wait_minutes` for any other run in the workspace to end.
+    """
+    with scrubbed():
+        opened, night = flow_workspace(workspace), night_of(as_of)
+        with alerting_on_failure(opened, night), opened.locked(60 * wait_minutes):
+            run = Night(opened, night)
+            run_task("version data", run.version_data)
+            run_task("check and link", run.read_data)
+            run_task("monitor and update", run.monitor)
+            run_task("score and log", run.log)
+            run_task("alert", run.alert)
+            run_task("draw dashboard", run.publish)
+        create_markdown_artifact("\n".join(_summary(run.result)), key="nightly")
+        return run.result
+
+
+def _summary(result: dict[str, Any]) -> Iterator[str]:
+    def text(words: str) -> str:
+        return re.sub(r"([^\w\s,.:])", r"\\\1", words)
+
+    yield f"Night of {result['night']}. The champion is `{result['champion']}`; {text(result['decision'])}.\n"
+    for incident in result["incidents"]:
+        yield f"- Open since {incident['opened']}, **{incident['kind']}**: {text(incident['summary'])}"
+    for promotion in result["promotions"]:
+        yield f"- Promoted on {promotion['date']}: `{promotion['model']}`, a {promotion['kind']}"
+    for warning in result["warnings"]:
+        yield f"- {text(warning)}"
+    yield f"- Dashboard: {text(result['dashboard'])}"

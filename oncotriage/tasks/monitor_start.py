@@ -1,0 +1,70 @@
+"""The monitor's first night: learning what is usual from the years before it."""
+
+import numpy as np
+import pandas as pd
+
+from oncotriage.cohorts.cohort import Cohort
+from oncotriage.cohorts.sql import literal
+from oncotriage.errors import UserError
+from oncotriage.models.locked import LockedModel
+from oncotriage.monitoring.days import date_of, day_of, days_of, iso
+from oncotriage.monitoring.holds import Restrictions
+from oncotriage.monitoring.input_watch import learn_feed
+from oncotriage.monitoring.outcomes import Baseline
+from oncotriage.monitoring.reference import REFERENCE_DAYS, steady
+from oncotriage.monitoring.state import State
+from oncotriage.reports.drift import summarised
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks.ingest import open_tables
+from oncotriage.tasks.monitored_data import Stretch, as_referrals, model_facts
+from oncotriage.tasks.scoring import restricted_scores, study_for
+
+LOOK_BACK_DAYS = 28
+
+
+def first_night(model: LockedModel, as_of: int) -> int:
+    """The day after validation ends, or four weeks ago if that is earlier and after development."""
+    facts = model_facts(model)
+    return min(as_of, max(facts.trained_to + 1, min(facts.validated_to + 1, as_of - LOOK_BACK_DAYS)))
+
+
+def start_monitoring(workspace: Workspace, model: LockedModel, started: int) -> State:
+    study, before = study_for(model, workspace.study()), started - 1
+    with open_tables(workspace, study, model.kinds, only=[study.cohort.table]) as tables:
+        rows = tables.raw(study.cohort.table)
+        ((last,),) = tables.query(
+            f"select max(day) from {rows} where day <= {literal(date_of(before))}::date"
+        )
+    if last is None:
+        raise UserError(f"No referral is dated before {iso(started)}, so there is no reference. Start later.")
+    since = day_of(last) - REFERENCE_DAYS + 1
+    stretch = Stretch.read(workspace, study, model, since, before, since)
+    state = State(model.id, started, before, expected_in=_expected_in(stretch.cohort))
+    state.baseline = baseline_of(model, stretch.cohort, Restrictions())
+    for feed in stretch.feeds:
+        learn_feed(state, feed, before)
+        for name, results in feed.inputs.items():
+            if (usual := state.usual.get(name)) and usual.level:
+                state.drift_reference[name] = summarised(steady(results).value)
+    return state
+
+
+def baseline_of(model: LockedModel, cohort: Cohort, restrictions: Restrictions) -> Baseline:
+    scores = restricted_scores(
+        model, Restrictions(restrictions.holds), cohort.measured, cohort.groups, cohort=cohort
+    )
+    days = days_of(cohort.events["date"])
+    unseen = np.where(days > model_facts(model).trained_to, cohort.outcome, np.nan)
+    risk, nobody = scores["risk"].to_numpy(float), np.zeros(len(cohort), bool)
+    return Baseline.of(
+        model.predictor_id, as_referrals(days, cohort.groups, model.groups, risk, nobody, unseen)
+    )
+
+
+def _expected_in(cohort: Cohort) -> dict[str, tuple[str, ...]]:
+    """For each feature, the groups in which at least half of the eligible referrals have it."""
+    rows = cohort.take(cohort.eligible)
+    shares = (
+        rows.measured.frame()[rows.features].notna().groupby(pd.Series(rows.groups), observed=True).mean()
+    )
+    return {name: tuple(shares.index[shares[name] >= 0.5]) for name in rows.features}

@@ -1,0 +1,181 @@
+"""A workspace as the monitor sees it during a run of nights."""
+
+from collections.abc import Callable
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oncotriage.cohorts.building import build_cohort
+from oncotriage.cohorts.cohort import Cohort
+from oncotriage.errors import UserError
+from oncotriage.models.bands import BANDS
+from oncotriage.models.development import Development
+from oncotriage.models.locked import LockedModel
+from oncotriage.monitoring.days import YEAR, date_of, iso
+from oncotriage.monitoring.holds import Hold, Restrictions
+from oncotriage.monitoring.input_watch import input_window
+from oncotriage.monitoring.outcome_watch import outcome_window
+from oncotriage.monitoring.outcomes import Baseline, ModelFacts, Referrals
+from oncotriage.monitoring.recalibration import Recalibration
+from oncotriage.monitoring.state import State
+from oncotriage.monitoring.watch import CannotRetrain
+from oncotriage.progress import step
+from oncotriage.reports.disclosure import Disclosure
+from oncotriage.storage import record
+from oncotriage.storage.prediction_log import Logs
+from oncotriage.storage.registry import load_model
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks import refitting
+from oncotriage.tasks.ingest import open_tables
+from oncotriage.tasks.monitor_start import baseline_of
+from oncotriage.tasks.monitored_data import Stretch, model_facts
+from oncotriage.tasks.monitored_scores import LATE_RESULT_DAYS, MonitoredScores
+from oncotriage.tasks.scoring import study_for
+
+
+class WorkspaceWorld:
+    """The nights from `first` to `last`. It writes nothing: the models that it makes wait in `made`."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        state: State,
+        first: int,
+        last: int,
+        read_logs: Callable[[date], Logs],
+        data_version: str | None = None,
+    ) -> None:
+        """Without a `data_version` this is a backtest, which takes no account of the present."""
+        self.workspace, self.state, self.last, self.data_version = workspace, state, last, data_version
+        self.made: dict[str, LockedModel] = {}
+        self.on_refit: Callable[[Development, Cohort], None] = lambda *_: None
+        self._models: dict[str, LockedModel] = {}
+        self._facts: dict[str, ModelFacts] = {}
+        self._referrals: dict[str, tuple[tuple[Hold, ...], Referrals]] = {}
+        self._offered = record.challenger(workspace) if data_version else None
+        self._current = workspace.study()
+        champion = self.model(state.champion)
+        self.study = study_for(champion, self._current)
+        self.npv_goal = self.study.bands.npv_goal
+        ahead = max([0, *(source.days[1] for source in self.study.nearest_features)])
+        self.open_days = ahead + LATE_RESULT_DAYS
+        watched_from = max(state.started, outcome_window(state.matured_to or state.started))
+        self._since = min(input_window(first) - ahead, watched_from)
+        self.stretch = Stretch.read(
+            workspace, self.study, champion, self._since, last, input_window(first), check=bool(data_version)
+        )
+        self.feeds = self.stretch.feeds
+        self._cohorts = {champion.predictor_id: self.stretch.cohort}
+        logs = read_logs(date_of(self._since))
+        self.scores = MonitoredScores(self.stretch.cohort, logs, champion.groups, first - self.open_days)
+
+    def model(self, name: str) -> LockedModel:
+        if name not in self._models:
+            self._models[name] = load_model(self.workspace, name)
+        return self._models[name]
+
+    def cohort_for(self, model: LockedModel) -> Cohort:
+        """A model from another study file may define its features otherwise."""
+        if model.predictor_id not in self._cohorts:
+            study, cohort = study_for(model, self._current), self.stretch.cohort
+            alike = (study.features, study.cohort, study.tables) == (
+                self.study.features, self.study.cohort, self.study.tables,
+            )  # fmt: skip
+            if not (alike and model.kinds.items() <= cohort.kinds.items()):
+                cohort = Stretch.read(self.workspace, study, model, self._since, self.last).cohort
+            self._cohorts[model.predictor_id] = cohort
+        return self._cohorts[model.predictor_id]
+
+    def matured_to(self, night: int) -> int | None:
+        found = self.stretch.matured_to(night)
+        return self.state.matured_to if found is None else found
+
+    def facts(self, model: str) -> ModelFacts:
+        if model not in self._facts:
+            self._facts[model] = model_facts(self.model(model))
+        return self._facts[model]
+
+    def referrals(self, model: str, holds: tuple[Hold, ...]) -> Referrals:
+        if model not in self._referrals or self._referrals[model][0] != holds:
+            locked = self.model(model)
+            self._referrals[model] = (
+                holds,
+                self.scores.referrals(locked, self.cohort_for(locked), Restrictions(holds)),
+            )
+        return self._referrals[model][1]
+
+    def baseline(self, model: str) -> Baseline:
+        locked, facts = self.model(model), self.facts(model)
+        study = study_for(locked, self._current)
+        last = min(facts.validated_to, self.state.night)
+        stretch = Stretch.read(self.workspace, study, locked, last - 3 * YEAR, self.state.night)
+        return baseline_of(locked, stretch.cohort.take(stretch.days <= last), Restrictions.of(self.state))
+
+    def _keep(self, model: LockedModel) -> str:
+        self.made[model.id] = self._models[model.id] = model
+        return model.id
+
+    def recalibrate(self, model: str, recalibration: Recalibration, since: int, seen_to: int) -> str:
+        return self._keep(
+            refitting.recalibrated(self.model(model), recalibration, since, seen_to, self.state.night)
+        )
+
+    def retrain(
+        self, night: int, seen_to: int, since: int | None, without: tuple[str, ...], holds: tuple[Hold, ...]
+    ) -> str:
+        champion = self.model(self.state.champion)
+        study, recipe = study_for(champion, self._current), refitting.refit_recipe(since, without, holds)
+        provenance: dict[str, Any] = {
+            "origin": "retraining", "parent": champion.id, "data_version": self.data_version, "as_of": iso(night),
+            "refit": recipe,
+        }  # fmt: skip
+        try:
+            if study.model.chosen:
+                raise UserError("a published or stated equation is not retrained.")
+            with step(f"Retraining, for the night of {iso(night)}") as advance:
+                with open_tables(self.workspace, study) as tables:
+                    cohort = refitting.sound_rows(build_cohort(tables, date_of(night)), study, recipe)
+                study = study.model_copy(update={"split": refitting.rolled_split(cohort, study, seen_to)})
+                with open_tables(self.workspace, study) as tables:
+                    cohort = refitting.sound_rows(build_cohort(tables, date_of(night)), study, recipe)
+                development = refitting.refit(
+                    cohort, study, provenance, self.workspace.cache / "tuning", advance
+                )
+        except UserError as error:
+            raise CannotRetrain(str(error)) from None
+        self._keep(development.model)
+        self.on_refit(development, cohort)
+        return self._keep(refitting.brought_up_to_date(development.model, cohort, night))
+
+    def offered(self, night: int) -> str | None:
+        return self._offered if self._offered and self.model(self._offered).calibrator else None
+
+    def band_changes(self, old: str, new: str, night: int) -> str:
+        recent = (self.scores.days > night - YEAR) & (self.scores.days <= night)
+        models = [self.model(name) for name in (old, new)]
+        restrictions = Restrictions(Restrictions.of(self.state).holds)
+        before, after = (
+            self.scores.predictions(m, self.cohort_for(m), restrictions)["band"][recent] for m in models
+        )
+        counts, moved = Disclosure(self.study.report.suppress_up_to), pd.crosstab(before, after).stack()
+        lines = [
+            f"  {was} to {now}: {counts.count(int(count)).text}"
+            for was in BANDS
+            for now in BANDS
+            if was != now and (count := moved.get((was, now), 0))
+        ]
+        scored = counts.count(int(np.count_nonzero(before != "not_scored"))).text
+        lost = [group for group in models[0].rule_out_groups if group not in models[1].rule_out_groups]
+        trained = models[1]
+        while trained.provenance["origin"] == "recalibration":
+            trained = self.model(trained.provenance["parent"])
+        return "\n".join(
+            [
+                f"Who changes band, of {scored} referrals scored in the last year:{'' if lines else ' nobody.'}",
+                *lines,
+                *([f"Rule-out is withdrawn for: {', '.join(lost)}."] if lost else []),
+                f"Validation report: reports/{trained.id}/report.html",
+            ]
+        )

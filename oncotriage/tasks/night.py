@@ -1,0 +1,193 @@
+"""The steps of a night. Its rows stay in this process: each step gives back only ids and counts."""
+
+from collections.abc import Callable
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oncotriage.cohorts.cohort import Cohort
+from oncotriage.errors import UserError
+from oncotriage.models.development import Development
+from oncotriage.monitoring.days import day_of, iso
+from oncotriage.monitoring.holds import Restrictions
+from oncotriage.monitoring.input_watch import note_rejects
+from oncotriage.monitoring.state import Readings, State
+from oncotriage.monitoring.watch import Watch
+from oncotriage.progress import step
+from oncotriage.schemas.dates import as_of_date
+from oncotriage.storage import record
+from oncotriage.storage.digests import still_copying
+from oncotriage.storage.exports import write_table
+from oncotriage.storage.files import digest
+from oncotriage.storage.monitor_db import monitor_summary, open_database
+from oncotriage.storage.monitor_store import save_readings, save_state
+from oncotriage.storage.prediction_log import Logs, log_outcomes, log_predictions, predictions_of_night
+from oncotriage.storage.registry import load_model, save_model
+from oncotriage.storage.served_log import import_served
+from oncotriage.storage.versions import data_manifest, version_data, version_id
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks.alerts import deliver
+from oncotriage.tasks.monitor_pages import dashboard_file, draw_dashboard, save_recent_inputs
+from oncotriage.tasks.monitor_start import first_night, start_monitoring
+from oncotriage.tasks.monitored_world import WorkspaceWorld
+from oncotriage.tasks.succession import settle
+from oncotriage.tasks.validation import validate_training
+
+
+def night_of(as_of: date | str | None) -> date:
+    night = as_of_date(as_of)
+    if (night - date.today()).days > 1:
+        raise UserError(f"{night} is in the future, and a night that has been run cannot be taken back.")
+    return night
+
+
+def run_nights(world: WorkspaceWorld, first: int, advance: Callable[[float], None]) -> dict[int, Readings]:
+    watch, readings = Watch(world.state, world, world.study.monitor, world.last), {}
+    for night in range(first, world.last + 1):
+        readings[night] = watch.night(night)
+        advance(1 / (world.last + 1 - first))
+    return readings
+
+
+class Night:
+    """One run, which catches up any nights that were missed. Call its steps in order, under the lock.
+
+    Nothing is stored until `log`, which stores all in one transaction. Every later step can be run again.
+    """
+
+    state: State
+    world: WorkspaceWorld | None = None  # stays None if there is nothing new to look at
+
+    def __init__(self, workspace: Workspace, as_of: date) -> None:
+        self.workspace, self.as_of, self.last = workspace, as_of, day_of(as_of)
+        self.result: dict[str, Any] = {
+            "nights": 0,
+            "scored": 0,
+            "outcomes": 0,
+            "closed": [],
+            "promotions": [],
+            "warnings": [],
+        }
+
+    def version_data(self) -> str:
+        record.resolve(self.workspace, None)
+        with step("Versioning the data"):
+            self.version = version_data(self.workspace)
+        return self.version
+
+    def _fingerprint(self) -> str:
+        study = self.workspace.study().model_dump()
+        return digest([self.version, study, self.state.champion, record.challenger(self.workspace)])
+
+    def read_data(self) -> int:
+        """Check what has arrived, and link the recent referrals to their results and outcomes."""
+        state = settle(self.workspace)
+        if state is None:
+            with step("Learning what is usual"):
+                champion = load_model(self.workspace)
+                state = start_monitoring(self.workspace, champion, first_night(champion, self.last))
+        self.state, self.first = state, min(state.night + 1, self.last)
+        if self.last < state.night:
+            self.result["warnings"].append(
+                f"The night of {iso(state.night)} has been run, so nothing was done."
+            )
+            return 0
+        with open_database(self.workspace) as connection:
+            served = import_served(self.workspace, connection)
+        if self.last == state.night and state.fingerprint == self._fingerprint() and not served:
+            return 0
+        with step("Checking and linking what arrived"), open_database(self.workspace) as connection:
+            self.world = WorkspaceWorld(
+                self.workspace,
+                state,
+                self.first,
+                self.last,
+                lambda since: Logs.read(connection, since),
+                self.version,
+            )
+        self.world.on_refit = self._validate_refit
+        self._require_unchanged()
+        return len(self.world.stretch.cohort)
+
+    def _require_unchanged(self) -> None:
+        if version_id(data_manifest(self.workspace)) != self.version:
+            raise still_copying(self.workspace.data)
+
+    def _validate_refit(self, development: Development, cohort: Cohort) -> None:
+        self._require_unchanged()
+        model = load_model(self.workspace, save_model(self.workspace, development.model))
+        validate_training(self.workspace, model, model.study, cohort, development, {})
+
+    def monitor(self) -> int:
+        """Run the detectors and the update policy. Gives the number of open incidents."""
+        if self.world:
+            self._champions = [(self.first, self.state.champion)]
+            over = {incident.number for incident in self.state.incidents if incident.closed}
+            note_rejects(self.state, self.world.stretch.faults, self.last)
+            with step("Monitoring and updating") as advance:
+                self._readings = run_nights(self.world, self.first, advance)
+            self._champions += [(promotion.day, promotion.model) for promotion in self.state.promotions]
+            promotions = [promotion.as_dict() for promotion in self.state.promotions]
+            closed = [
+                incident.as_dict()
+                for incident in self.state.incidents
+                if incident.number not in over and incident.closed
+            ]
+            self.result |= {"nights": len(self._readings), "promotions": promotions, "closed": closed}
+        return len(self.state.open())
+
+    def _predictions(self, world: WorkspaceWorld) -> pd.DataFrame:
+        """A referral that is still open gets tonight's champion; an older one, that of its missed night."""
+        days, restrictions = world.scores.days, Restrictions.of(self.state)
+        nights = np.where(days > self.last - world.open_days, self.last, np.maximum(days, self.first))
+        reign = np.searchsorted([day for day, _ in self._champions], nights, "right") - 1
+        parts = []
+        for number, (_, name) in enumerate(self._champions):
+            model = world.model(name)
+            parts.append(
+                world.scores.predictions(model, world.cohort_for(model), restrictions)[reign == number]
+            )
+        return world.scores.unlogged(pd.concat(parts), self.state.started)
+
+    def log(self) -> int:
+        """Score new and changed referrals, and store the night. Gives the number of predictions logged."""
+        if world := self.world:
+            with step("Scoring and logging"):
+                state, predictions = self.state, self._predictions(world)
+                outcomes = world.scores.unlogged_outcomes(state.started, state.matured_to or 0)
+                state.fingerprint = self._fingerprint()
+                for model in world.made.values():
+                    save_model(self.workspace, model)
+                with open_database(self.workspace) as connection, connection:
+                    log_predictions(connection, predictions, self.as_of, "nightly")
+                    log_outcomes(connection, outcomes, self.as_of)
+                    save_readings(connection, self._readings)
+                    save_recent_inputs(connection, world.feeds, state)
+                    save_state(connection, state)
+            self.result |= {"scored": len(predictions), "outcomes": len(outcomes)}
+        settle(self.workspace)
+        return int(self.result["scored"])
+
+    def alert(self) -> int:
+        """Gives the number of problems with delivery."""
+        problems = deliver(self.workspace)
+        self.result["warnings"] += problems
+        return len(problems)
+
+    def publish(self) -> str:
+        """Write the night's scores and redraw the dashboard."""
+        summary = monitor_summary(self.workspace)
+        scores = self.workspace.monitoring / "scores" / f"{summary['night']}.csv"
+        with step("Drawing the dashboard"):
+            with open_database(self.workspace) as connection:
+                rows = predictions_of_night(connection, date.fromisoformat(summary["night"]))
+            write_table(rows.rename(columns={"referral": self.workspace.study().cohort.id}), scores)
+            draw_dashboard(self.workspace, drift=True)
+        self.result |= summary | {
+            "champion": record.champion(self.workspace),
+            "scores": str(scores),
+            "dashboard": str(dashboard_file(self.workspace)),
+        }
+        return str(self.result["dashboard"])
