@@ -13,7 +13,7 @@ name: linked
 tables:
   referrals: {file: data/referrals*.csv, patient: patient_id, date: referral_date}
   labs: {file: data/labs*.csv, patient: patient_id, date: sample_date, code: test, value: result}
-  diagnoses: {file: data/diagnoses*.csv, patient: patient_id, date: diagnosis_date, code: icd10, complete_to: 2021-01-01}
+  diagnoses: {file: data/diag*.csv, patient: patient_id, date: diagnosis_date, code: icd10, complete_to: 2021-01-01}
 cohort: {table: referrals, id: referral_id}
 features:
   - columns: [age]

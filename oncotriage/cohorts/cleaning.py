@@ -110,7 +110,7 @@ def clean_rows(
 
 def code_name(code: str, table: Table) -> str | None:
     """A code in lower case, or the name that the study gives it. `NA` is sodium here, not a blank."""
-    name = tidy(code)
+    name = tidy(code).rstrip(".")
     name = name.removesuffix(".0") if name[:-2].isdigit() and table.value else name
     return table.rename.get(name, name) or None
 

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,16 @@ import pandas as pd
 
 BLANKS = frozenset({"", "-", "--", ".", "?", "nan", "null", "n/a", "#n/a", "na", "<na>", "nat", "\\n"})
 SEX_COLUMNS = frozenset({"sex", "gender"})
+FEW = 2048  # up to this many texts are handled sooner one by one than as a column
 JOINERS = "[\\s_.\\-\ufeff]+"
+_INVISIBLE = "[\\x00-\\x08\\x0e-\\x1f\u00ad\u200b\u200e\u200f\ufeff]"  # padding, and marks left by copying
 _SEXES = {"m": "M", "male": "M", "man": "M", "1": "M", "f": "F", "female": "F", "woman": "F", "2": "F"}
 _WHOLE_NUMBER = re.compile(r"^(\d+)[.,]0+$")
 
 
 def tidy(text: str) -> str:
-    """Lower case, with single spaces."""
-    return " ".join(unicodedata.normalize("NFKC", text).lower().split())
+    """Lower case, with single spaces and nothing invisible."""
+    return " ".join(unicodedata.normalize("NFKC", re.sub(_INVISIBLE, "", text)).lower().split())
 
 
 def fold(name: str) -> str:
@@ -36,10 +40,21 @@ def category(text: str, column: str = "", relabel: Mapping[str, str] | None = No
 
 def categorical(labels: Iterable[str | None], codes: np.ndarray[Any, Any] | None = None) -> pd.Categorical:
     """`labels`, or `labels[codes]`, as a categorical. None and the code -1 are missing."""
-    label_codes, distinct = pd.factorize(pd.array(labels, dtype="str"))  # type: ignore[call-overload]
+    if isinstance(labels, list) and len(labels) <= FEW:
+        texts = tuple(text for text in dict.fromkeys(labels) if isinstance(text, str))
+        numbers: dict[Any, int] = dict(zip(texts, count()))
+        label_codes, dtype = np.fromiter(map(numbers.get, labels, repeat(-1)), np.intp), _type_of(texts)
+    else:
+        label_codes, distinct = pd.factorize(pd.array(labels, dtype="str"))  # type: ignore[call-overload]
+        dtype = pd.CategoricalDtype(pd.Index(distinct, dtype="str"))
     if codes is not None:
         label_codes = np.append(label_codes, -1)[codes]
-    return pd.Categorical.from_codes(label_codes, pd.Index(distinct, dtype="str"), validate=False)
+    return pd.Categorical.from_codes(label_codes, dtype=dtype, validate=False)
+
+
+@lru_cache(maxsize=128)
+def _type_of(labels: tuple[str, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(labels, dtype="str"))
 
 
 def relabelled(cells: pd.Categorical, convert: Callable[[str], str | None]) -> pd.Categorical:
@@ -52,7 +67,11 @@ def identifiers(cells: pd.Categorical) -> pd.Categorical:
 
     A blank is missing, as is one that a spreadsheet rounded to `1.23457E+09`: it could be anyone.
     """
-    text = cells.categories.str.strip().str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+    text = (
+        cells.categories.str.replace(_INVISIBLE, "", regex=True)
+        .str.strip()
+        .str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
+    )
     lost = text.str.lower().isin(BLANKS) | text.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")
     return categorical(text.where(~lost), cells.codes)
 

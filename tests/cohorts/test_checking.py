@@ -67,6 +67,11 @@ def test_tables_that_barely_link(tmp_path):
     )
 
 
+def test_one_test_under_two_codes(tmp_path):
+    labs = "P1,2015-06-01,HB,120\nP1,2015-06-02,Hgb,120\nP1,2015-06-03,HB.\0,120"
+    assert "hb and hgb are separate features" in warnings_of(linked_workspace(tmp_path, labs=labs))
+
+
 def test_a_feature_that_gives_the_outcome_away_by_its_value_or_its_presence(tmp_path):
     rows = people()
     rows["marker"] += 100 * rows["cancer"]

@@ -10,7 +10,7 @@ from tests.support import cohort_of, people
 def test_a_study_drafted_from_linked_extracts_gives_the_examples_cohort(workspace, tmp_path, cli):
     folder = tmp_path / "mine"
     result = cli.json("init", folder, "--from", *sorted((workspace / "data").iterdir()))
-    assert any("true_risk* is not used" in guess for guess in result["guesses"])
+    assert any("true_risk_* is not used" in guess for guess in result["guesses"])
     study = Workspace.open(folder).study()
     assert (study.tables["labs"].file, study.cohort.group) == (("data/labs_*",), "pathway")
     drafted, example = cohort_of(folder), cohort_of(workspace)

@@ -1,0 +1,47 @@
+"""Timing a whole process, with the peak memory of it and its children together."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+ONCOTRIAGE = [sys.executable, "-m", "oncotriage"]
+
+
+class Timed(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+    def __str__(self):
+        return f"{self.seconds:.{1 if self.seconds >= 1 else 2}f} s, {self.megabytes:,.0f} MB"
+
+
+def timed(command, **options):
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        started, peak = time.perf_counter(), 0
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, **options)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                parent = psutil.Process(process.pid)
+                peak = max(
+                    peak, sum(own.memory_info().rss for own in [parent, *parent.children(recursive=True)])
+                )
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.02 if time.perf_counter() - started < 1 else 0.1)
+        seconds = time.perf_counter() - started
+        for file in (output, errors):
+            file.seek(0)
+        if process.returncode:
+            raise SystemExit(f"{command} failed:\n{errors.read()}")
+        return Timed(seconds, peak / 1e6, output.read())
+
+
+def print_table(header, rows):
+    for row in [header, ["---"] * len(header), *rows]:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print()
