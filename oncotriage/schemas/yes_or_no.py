@@ -17,11 +17,11 @@ _UNKNOWN = {"unknown", "not known", "pending", "missing"}
 
 def yes_or_no_labels(
     cells: pd.Categorical, positive: Sequence[str] | None = None
-) -> tuple[NDArray[np.float64], int]:
-    """Tidied labels as 1, 0 and NaN, and how many cells are none of these. A case's label is never guessed."""
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Tidied labels as 1, 0 and NaN, and the cells that are none of these. A case's label is never guessed."""
     labels = [label for label in cells.remove_unused_categories().categories if label not in _UNKNOWN]
     meaning = {label: float(label in map(category, positive)) for label in labels} if positive else _YES_OR_NO
-    strange = int(cells.isin([label for label in labels if label not in meaning]).sum())
+    strange = cells.isin([label for label in labels if label not in meaning])
     return np.take(
         [*(meaning.get(label, np.nan) for label in cells.categories), np.nan], cells.codes
     ), strange

@@ -114,6 +114,21 @@ def bootstrap(
     ]
 
 
+def allowing_for_choice(fixed: Estimate, resampled: Estimate | None) -> Estimate:
+    """At a cut-off that was read off the same data: the wider of a formula's limits and the bootstrap's.
+
+    The bootstrap allows for the choice of cut-off; the formula holds when hardly any cancers are missed.
+    """
+    if resampled is None or resampled.lower is None or resampled.upper is None:
+        return fixed
+    if fixed.lower is None or fixed.upper is None:
+        return fixed
+    lower, upper = min(fixed.lower, resampled.lower), max(fixed.upper, resampled.upper)
+    return replace(
+        fixed, lower=lower, upper=upper, method=f"the wider of {fixed.method} and {resampled.method}"
+    )
+
+
 def _percentile(estimate: Estimate, drawn: Floats) -> Estimate:
     usable = drawn[np.isfinite(drawn)]
     if len(usable) < 0.95 * len(drawn):

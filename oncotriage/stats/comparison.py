@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from oncotriage.stats.arrays import Flags, Floats
-from oncotriage.stats.bootstrap import Ranks, Statistic, bootstrap
+from oncotriage.stats.bootstrap import Ranks, Statistic, allowing_for_choice, bootstrap
 from oncotriage.stats.discrimination import auc_difference_of, sample_auc
 from oncotriage.stats.estimate import Z95, Estimate
 from oncotriage.stats.roc import Roc
@@ -100,9 +100,15 @@ def compare(
         name: Accuracy.of(sample.outcome, matched[name], sample.clusters, cuts[name]) for name in cuts
     }
     changes = {"cancers_gained_per_1000": _cancers_gained, "referrals_saved_per_1000": _referrals_saved}
+    gained, saved = bootstrap(
+        sample, _given_rule(changes, base), resamples, rng, [Roc.of(sample.outcome, comparator)]
+    )
+    exchange = Exchange.of(sample.outcome, matched["equal_referrals"], comparator)
+    fixed = net_gain_per_1000(exchange.gained, exchange.lost, sample.n).named(gained.name)
     estimates = [
         *paired_aucs(sample, other),
-        *bootstrap(sample, _given_rule(changes, base), resamples, rng, [Roc.of(sample.outcome, comparator)]),
+        gained if gained.value is None else allowing_for_choice(fixed, gained),
+        saved,
     ]
     return Comparison(sample, comparator, matched, {"comparator": base, **accuracy}, estimates, other.roc)
 

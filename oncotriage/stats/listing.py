@@ -1,9 +1,9 @@
 """An evaluation as flat lists of named estimates: what `--json` prints. These are exact, not suppressed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
+from oncotriage.stats.bootstrap import allowing_for_choice
 from oncotriage.stats.estimate import Estimate
 from oncotriage.stats.evaluation import Contest, Evaluation
 from oncotriage.stats.performance import CASE_CONTROL, WIDEST, Performance, Plan, threshold_name
@@ -20,19 +20,6 @@ def rule_share(accuracy: Accuracy, name: str, plan: Plan) -> Estimate:
         if plan.case_control and name in OF_PREVALENCE
         else accuracy.share(name)
     )
-
-
-def allowing_for_choice(fixed: Estimate, resampled: Estimate | None) -> Estimate:
-    """At a cut-off that was read off the same data: the wider of Wilson's limits and the bootstrap's.
-
-    The bootstrap allows for the choice of cut-off; Wilson's holds when hardly any cancers are missed.
-    """
-    if resampled is None or resampled.lower is None or resampled.upper is None:
-        return fixed
-    if fixed.lower is None or fixed.upper is None:
-        return fixed
-    lower, upper = min(fixed.lower, resampled.lower), max(fixed.upper, resampled.upper)
-    return replace(fixed, lower=lower, upper=upper, method=f"the wider of Wilson and {resampled.method}")
 
 
 def _rule_estimates(rule: str, accuracy: Accuracy, plan: Plan) -> Iterator[Estimate]:
@@ -136,6 +123,10 @@ def incidence_rules(evaluation: Evaluation) -> dict[str, Accuracy]:
         rules[f"{name}, at its cut-off"] = accuracy["comparator"]
         rules[f"model, at the sensitivity of {name}"] = accuracy["equal_sensitivity"]
     return rules
+
+
+def left_out_listing(left_out: Sequence[tuple[str, int, int | None]]) -> list[dict[str, Any]]:
+    return [{"reason": reason, "rows": rows, "cancers": cancers} for reason, rows, cancers in left_out]
 
 
 def listing(evaluation: Evaluation, incidence: Sequence[tuple[str, str, float]] = ()) -> dict[str, Any]:

@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
+import pandas as pd
 
 from oncotriage.cohorts.cohort import DEVELOP, VALIDATE, Cohort
 from oncotriage.models.locked import LockedModel
+from oncotriage.reports.published_sections import mean_risk_doubts, published_sections
 from oncotriage.reports.validation.report import write_report
 from oncotriage.reports.validation.subject import Subject
 from oncotriage.reports.validation.verdict import verdict_summary
 from oncotriage.schemas.study import Study
 from oncotriage.stats.evaluation import evaluate, main_populations
-from oncotriage.stats.listing import listing
+from oncotriage.stats.listing import left_out_listing, listing
 from oncotriage.stats.verdict import Answer
 from oncotriage.storage.files import write_json
 from oncotriage.storage.workspace import Workspace
@@ -45,7 +47,7 @@ def validate_training(
     warnings, caveat = list(result.get("warnings", ())), ""
     if len(rows):
         scored = ScoredRows.of(model, study, rows)
-        basis = f"Locked, then validated on later index events, from {dates_of(rows)}."
+        basis = f"Locked, then validated on later index events, from {dates_of(rows.events)}."
     else:
         rows, caveat = learnt, CROSS_VALIDATED
         final, early = development.out_of_fold, development.on_the_day
@@ -53,7 +55,7 @@ def validate_training(
         scored = ScoredRows.of(
             model, study, rows, scores, None if early is None else cross_validated(model, early, rows.groups)
         )
-        basis = f"Cross-validated on the development period, {dates_of(rows)}."
+        basis = f"Cross-validated on the development period, {dates_of(rows.events)}."
         warnings.append(caveat)
     periods = {
         name: within
@@ -77,9 +79,9 @@ def validate_training(
     }
 
 
-def dates_of(rows: Cohort) -> str:
+def dates_of(events: pd.DataFrame) -> str:
     """Months, as the first and last days are single patients' dates."""
-    return f"{rows.events['date'].min():%B %Y} to {rows.events['date'].max():%B %Y}"
+    return f"{events['date'].min():%B %Y} to {events['date'].max():%B %Y}"
 
 
 def model_name(model: LockedModel) -> str:
@@ -110,11 +112,13 @@ def report_on(
     """Evaluate the rows, and write the report with a summary beside it. The figures returned are exact."""
     plan = plan_for(model, study, thresholds)
     evaluation = evaluate(scored.predictions(model, study), plan)
-    subject = replace(subject, left_out=scored.left_out())
+    subject = replace(subject, left_out=scored.left_out(), further=partial(published_sections, model))
     if scored.on_the_day is not None:
         subject = replace(
             subject, on_the_day=main_populations(scored.predictions(model, study, on_the_day=True), plan)
         )
+    doubts = mean_risk_doubts(model, evaluation)
+    subject = replace(subject, doubts=[*subject.doubts, *doubts])
     write_report(evaluation, subject, path, study.report.suppress_up_to)
     verdict, auc = verdict_summary(evaluation, subject), evaluation.overall["auc"]
     summary = {
@@ -135,7 +139,12 @@ def report_on(
         f"The rule-out band missed its NPV goal in validation ({', '.join(unsafe)}). See the report "
         "before using it."
     ] * bool(unsafe)
-    if not np.any(scored.events["score"].notna()):
+    if scored.events["score"].isna().all():
         warnings.append("No row could be scored. The report's Patients section says why.")
-    found = {"report": str(path), "auc": auc.as_dict(), "verdict": verdict, "warnings": warnings}
-    return listing(evaluation, subject.incidence) | found
+    found = {
+        "report": str(path),
+        "auc": auc.as_dict(),
+        "verdict": verdict,
+        "warnings": [*subject.doubts, *warnings],
+    }
+    return listing(evaluation, subject.incidence) | found | {"left_out": left_out_listing(subject.left_out)}

@@ -152,7 +152,7 @@ def _numbers(rows: Cohort, name: str) -> Floats:
     if not isinstance(column, pd.Categorical):
         return column
     values, strange = yes_or_no_labels(column)
-    if strange:
+    if strange.any():
         raise UserError(f"The comparator {name!r} must hold numbers, or yes and no.")
     return values
 

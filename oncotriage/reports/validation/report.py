@@ -34,7 +34,7 @@ def _page(t: Tabulator) -> Page:
         *comparison_sections(t),
         fairness_section(t),
         sample_size_section(t),
-        *(subject.further(disclosure) if subject.further else ()),
+        *(subject.further(t) if subject.further else ()),
         model_section(t),
         tripod_section(t),
     ]

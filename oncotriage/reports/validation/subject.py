@@ -1,13 +1,15 @@
 """What a validation report is about, beyond the predictions: all of it optional, and none of it per patient."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from oncotriage.reports.disclosure import Disclosure
 from oncotriage.reports.page import Section
 from oncotriage.stats.performance import Performance
 from oncotriage.stats.roc import TwoByTwo
+
+if TYPE_CHECKING:
+    from oncotriage.reports.validation.tabulator import Tabulator
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Subject:
     simulated: bool = False
     group_name: str = "Group"
     caveat: str = ""  # why these patients are not an independent test, if they are not
+    doubts: Sequence[str] = ()  # for the verdict; never a count of patients
     facts: dict[str, str] = field(default_factory=dict)  # the model card, by topic; never a count of patients
     left_out: Sequence[tuple[str, int, int | None]] = ()  # why, how many rows, and how many of them cancers
     flow: Sequence[dict[str, Any]] = ()  # as `Cohort.flow`
@@ -75,4 +78,4 @@ class Subject:
     importance: Sequence[Importance] = ()
     development: Development | None = None
     incidence: Sequence[tuple[str, str, float]] = ()  # age, sex, rate per 100,000
-    further: Callable[[Disclosure], Sequence[Section]] | None = None  # sections of the caller's own
+    further: "Callable[[Tabulator], Iterable[Section]] | None" = None  # sections of the caller's own

@@ -23,9 +23,10 @@ from oncotriage.reports.disclosure import Disclosure
 from oncotriage.reports.page import Table
 from oncotriage.reports.validation.subject import Subject
 from oncotriage.stats.arrays import Counts
+from oncotriage.stats.bootstrap import allowing_for_choice
 from oncotriage.stats.estimate import Estimate
 from oncotriage.stats.evaluation import Evaluation
-from oncotriage.stats.listing import allowing_for_choice, rule_share
+from oncotriage.stats.listing import rule_share
 from oncotriage.stats.performance import (
     AT_SENSITIVITY,
     AT_SPECIFICITY,

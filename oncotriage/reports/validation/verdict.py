@@ -157,6 +157,7 @@ def _doubts(t: Tabulator) -> Iterator[str]:
     evaluation, subject = t.evaluation, t.subject
     if subject.caveat:
         yield subject.caveat
+    yield from subject.doubts
     if short := [
         each.label for each in evaluation.judged if each.sample.n < max(each.needed.values(), default=10**9)
     ]:

@@ -1,0 +1,83 @@
+"""`oncotriage evaluate`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from oncotriage.errors import scrubbed
+from oncotriage.tasks.evaluation import Request, evaluate_file
+
+
+@scrubbed()
+def evaluate(
+    file: Path | str | pd.DataFrame,
+    outcome: str,
+    risk: str,
+    compare: str | None = None,
+    thresholds: Sequence[float] = (),
+    *,
+    score: bool = False,
+    positive: str | Sequence[str] = (),
+    compare_threshold: float | None = None,
+    compare_lower_is_worse: bool = False,
+    severity: str | None = None,
+    group: str | None = None,
+    by: str | Sequence[str] = (),
+    date: str | None = None,
+    patient: str | None = None,
+    matched_set: str | None = None,
+    case_control: bool = False,
+    prevalence: float | None = None,
+    incidence: Path | str | None = None,
+    rule_out: float = 0.2,
+    fast_track: float = 0.9,
+    npv_goal: float = 0.99,
+    parameters: int | None = None,
+    resamples: int | None = None,
+    seed: int = 0,
+    decimal: Literal[".", ","] | None = None,
+    report: Path | str | None = None,
+    suppress_up_to: int = 7,
+    simulated: bool = False,
+) -> dict[str, Any]:
+    """Validate anyone's predictions: a file or table with one row a patient. Needs no workspace.
+
+    Columns:
+        outcome: 1 or 0, yes or no. For another coding, give a cancer's label as `positive`.
+        risk: from 0 to 1. With `score`, any number that is higher for cancer; it gets no calibration figures.
+        compare: another model, a guideline's yes or no, or a marker. It refers at or above `compare_threshold`,
+            or at or below with `compare_lower_is_worse`. `severity` splits the cancers gained and lost.
+        group: pathways or sites, each of which gets every figure and a verdict.
+        by, date: subgroups for fairness, beyond sex, age, ethnicity, deprivation, site and year.
+        patient, matched_set: rows that belong together, for the intervals. Matched sets imply `case_control`.
+
+    Settings:
+        thresholds: cut-offs to report; positive means at or above. The lowest is judged as a rule-out.
+        prevalence, incidence: restate predictive values. `incidence` is a file of age, sex and per_100000.
+        rule_out, fast_track, npv_goal: the target specificity, sensitivity and NPV.
+        parameters: also say whether these data would be enough to develop a model with so many.
+        resamples, seed: of the bootstrap. By default 2,000, and fewer beyond 100,000 rows.
+        decimal: the file's decimal mark, where it is unclear.
+        report: an HTML file to write, with counts from 1 to `suppress_up_to` hidden. `simulated` labels it so.
+
+    The result has `estimates` (each with `name`, `value`, `lower`, `upper` and `reason`), `tables`, `groups`,
+    `subgroups`, `comparisons`, `left_out`, `verdict` and `warnings`. It is exact: small counts are not hidden.
+    """
+    arguments = dict(locals())
+    del arguments["file"]
+    arguments |= {
+        "thresholds": tuple(map(float, thresholds)),
+        "positive": _names(positive),
+        "by": _names(by),
+        "incidence": incidence and Path(incidence).expanduser(),
+        "report": report and Path(report).expanduser().resolve(),
+    }
+    return evaluate_file(
+        file if isinstance(file, pd.DataFrame) else Path(file).expanduser(), Request(**arguments)
+    )
+
+
+def _names(given: object) -> tuple[str, ...]:
+    return tuple(map(str, given)) if isinstance(given, list | tuple) else (str(given),)

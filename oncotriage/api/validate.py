@@ -1,0 +1,47 @@
+"""`oncotriage validate`."""
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from oncotriage.errors import UserError, scrubbed
+from oncotriage.schemas.dates import as_of_date
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks.validation_sites import Choice, validate_model
+
+
+@scrubbed()
+def validate(
+    workspace: Path | str = ".",
+    model: Path | str | None = None,
+    *,
+    as_of: date | str | None = None,
+    start: date | str | None = None,
+    end: date | str | None = None,
+    site: str | None = None,
+    others: Sequence[Path | str] = (),
+    thresholds: Sequence[float] = (),
+    report: Path | str | None = None,
+) -> dict[str, Any]:
+    """Validate a model, as it stands, on the workspace's data, and write the report. Nothing is refitted.
+
+    `model` is a locked model's id (default: the champion) or folder, a published model's name, or a model file.
+    A model that was developed on these data is validated on the validation period, and any other on every index
+    event, unless `start` or `end` sets the period. Sites are reported apart and combined: name their column as
+    `site`, or their workspaces as `others`.
+
+    The result is that of `evaluate`, with `model` and `report`. It is exact: small counts are not hidden.
+    """
+    first, last = (as_of_date(day) if day else None for day in (start, end))
+    if first and last and first > last:
+        raise UserError(f"The period starts on {first}, after its end on {last}.")
+    if site and others:
+        raise UserError("Name the sites by a column (--site) or by their workspaces (--with), not both.")
+    if report and Path(report).suffix.lower() not in {".html", ".htm"}:
+        raise UserError(f"{report}: name an .html file for the report.")
+    workspaces = [Workspace.open(folder) for folder in (workspace, *others)]
+    choice = Choice(as_of_date(as_of), first, last, site)
+    return validate_model(
+        workspaces, str(model) if model else None, choice, thresholds, Path(report) if report else None
+    )

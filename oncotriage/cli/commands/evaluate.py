@@ -1,0 +1,54 @@
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from oncotriage.cli import options
+from oncotriage.cli.estimates import validation_summary
+from oncotriage.cli.output import show
+
+column = partial(click.option, metavar="COLUMN")
+target = partial(click.option, type=float, show_default=True, metavar="SHARE")
+
+
+@click.command()
+@click.argument("file", type=options.PATH)
+@column("--outcome", help="1 or 0, yes or no. A blank is unknown.", required=True)
+@column("--risk", help="The predicted risk, from 0 to 1.", required=True)
+@click.option("--threshold", "thresholds", type=float, multiple=True, help="A cut-off to report. Repeatable.")
+@click.option("--report", "--out", type=options.PATH, metavar="FILE.html", help="Write the full report.")
+@click.option("--score", is_flag=True, help="--risk holds a score that is not a probability.")
+@click.option("--positive", multiple=True, metavar="LABEL", help="The outcome's label for a cancer.")
+@column("--compare", help="Another model, a guideline's yes or no, or a marker.")
+@click.option("--compare-threshold", type=float, help="The cut-off at which the comparator refers.")
+@click.option("--compare-lower-is-worse", is_flag=True, help="Its low values mean high risk.")
+@column("--severity", help="Splits the cancers gained and lost against the comparator.")
+@column("--group", help="Pathways or sites: each gets every figure and a verdict.")
+@column("--by", help="Further subgroups for fairness. Repeatable.", multiple=True)
+@column("--date", help="Dates, to give the figures by year.")
+@column("--patient", help="Identifies patients who have several rows.")
+@column("--matched-set", help="Identifies the sets of a matched case-control study.")
+@click.option("--case-control", is_flag=True, help="Patients were sampled by outcome.")
+@click.option(
+    "--prevalence", type=float, metavar="SHARE", help="Restate predictive values at this prevalence."
+)
+@click.option("--incidence", type=options.PATH, metavar="FILE", help="A table of age, sex and per_100000.")
+@target("--rule-out", default=0.2, help="The share of non-cancers to rule out.")
+@target("--fast-track", default=0.9, help="The share of cancers to fast-track.")
+@target("--npv-goal", default=0.99, help="The NPV that a rule-out must show.")
+@click.option("--parameters", type=int, help="Report the sample size to develop a model with so many.")
+@click.option("--resamples", type=int, help="Of the bootstrap (default: 2,000; fewer on a huge file).")
+@click.option("--seed", type=int, default=0, help="Of the bootstrap.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is unclear.")
+@click.option(
+    "--suppress-up-to", type=int, default=7, help="Hide counts from 1 to this (default 7; 0: none)."
+)
+@click.option("--simulated", is_flag=True, help="Label the report as being of simulated data.")
+@click.option("-w", "--workspace", hidden=True, expose_value=False)  # every command takes it
+@options.as_json
+def command(file: Path, as_json: bool, **arguments: Any) -> None:
+    """Validate anyone's predictions. Needs no workspace."""
+    from oncotriage.api.evaluate import evaluate
+
+    show(evaluate(file, **arguments), as_json, validation_summary)
