@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from oncotriage.cohorts.cohort import Cohort
 from oncotriage.errors import UserError
@@ -43,7 +44,8 @@ def fit_choice(
     if weight is not None and not study.cohort.matched:
         kept = np.random.default_rng(study.seed).random(len(rows)) < weight / weight.max()
     own = replace(rows.take(kept), features=[name for name in rows.features if name not in without])
-    developed = _developed(choice.without(without), own, study)
+    with threadpool_limits(1):  # many small products: threads only slow them, and would vary the last digits
+        developed = _developed(choice.without(without), own, study)
     held_out, early = np.full(len(rows), np.nan), None
     held_out[kept] = developed.held_out
     if rows.on_the_day:  # a row whose inputs changed after its index day is scored by the final fit

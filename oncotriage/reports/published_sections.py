@@ -1,0 +1,85 @@
+"""What a validation report adds for published and derived models."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from oncotriage.models.locked import LockedModel
+from oncotriage.models.predictor import Predictor
+from oncotriage.models.published.predictor import Published
+from oncotriage.reports.cells import PERCENT, cut_off_cell, number_cell, undefined_cell
+from oncotriage.reports.derivation import derivation_blocks
+from oncotriage.reports.page import Section, Table
+from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Row, Tabulator
+from oncotriage.stats.evaluation import Evaluation
+
+
+def mean_risk_doubts(model: LockedModel, evaluation: Evaluation) -> list[str]:
+    """A warning for each equation whose mean risk here is far from its source's."""
+    results = {each.name: each.score for each in evaluation.predictions.comparators}
+    pairs = [(predictor, results.get(label)) for label, predictor in model.comparators.items()]
+    doubts = [
+        predictor.calculator.doubt(risks)
+        for predictor, risks in [(model.predictor, evaluation.overall.sample.risk), *pairs]
+        if isinstance(predictor, Published) and risks is not None
+    ]
+    return list(dict.fromkeys(filter(None, doubts)))
+
+
+def published_sections(model: LockedModel, t: Tabulator) -> Iterator[Section]:
+    def section(
+        title: str, predictor: Predictor, evidence: dict[str, object], key: str, folded: bool
+    ) -> Section:
+        file = predictor.file if isinstance(predictor, Published) else None
+        return Section(title, list(derivation_blocks(file, evidence, key, t.disclosure, folded)))
+
+    own = model.predictor
+    if isinstance(own, Published) and own.file.risk_groups and t.evaluation.is_calibrated:
+        yield Section("Risk groups", [_risk_groups(own, t)])
+    if isinstance(own, Published) or "derivation" in model.development:
+        title = "The equation" if isinstance(own, Published) else "The network"
+        yield section(title, own, model.development.get("derivation", {}), "model", False)
+    others = [
+        section(label, predictor, model.development["comparators"][label], f"comparator_{number}", True)
+        for number, (label, predictor) in enumerate(model.comparators.items(), start=1)
+    ]
+    if others:
+        yield Section("The comparators", [block for other in others for block in other.blocks])
+
+
+def _risk_groups(predictor: Published, t: Tabulator) -> Table:
+    rows: list[Row] = []
+    for population in t.evaluation.populations:
+        sample = population.sample
+        assert sample.risk is not None
+        members = predictor.calculator.risk_groups(sample.risk)
+        for group in predictor.file.risk_groups:
+            own = np.asarray(members == group.name)
+            patients, cancers = int(own.sum()), int(sample.outcome[own].sum())
+            mean = number_cell(float(sample.risk[own].mean()) if patients else None, PERCENT)
+            rows.append(
+                [
+                    population.label,
+                    group.name,
+                    cut_off_cell(group.up_to, True),
+                    t.disclosure.count(patients),
+                    t.share_of(patients, sample.n, interval=False),
+                    t.disclosure.count(cancers),
+                    undefined_cell(TOO_FEW) if t.disclosure.is_small(patients) else mean,
+                    t.share_of(cancers, patients),
+                ]
+            )
+    columns = [
+        t.subject.group_name,
+        "Risk group",
+        "Up to",
+        "Patients",
+        "Share",
+        "Cases",
+        "Mean risk",
+        "Observed",
+    ]
+    note = f"{INTERVALS} The groups were fixed beforehand. A group is not a band: nobody is ruled out by it."
+    return Table(
+        "risk_groups", "Predicted and observed risk in each group", columns, rows, note, grouped=True
+    )

@@ -1,0 +1,152 @@
+"""All the models in one table, each matched to the first comparator's rule (Cooper 2017; Marshall 2011)."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from oncotriage.reports.cells import (
+    AREA,
+    FINE_PERCENT,
+    TENTHS,
+    Cell,
+    cut_off_cell,
+    estimate_cell,
+    undefined_cell,
+)
+from oncotriage.reports.page import Block, Section, Table
+from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Row, Tabulator
+from oncotriage.schemas.labels import SEX_COLUMNS, fold
+from oncotriage.stats.arrays import Counts, Flags, Floats
+from oncotriage.stats.comparison import threshold_for_cancers, threshold_for_referrals
+from oncotriage.stats.discrimination import sample_auc
+from oncotriage.stats.roc import Roc
+from oncotriage.stats.sample import Sample
+from oncotriage.stats.thresholds import Accuracy
+
+TIES = "Tied scores are never split, so a match may be inexact."
+
+
+@dataclass(frozen=True, eq=False)
+class _Field:
+    """The rows that every model scores."""
+
+    t: Tabulator
+    rows: Flags
+    sample: Sample
+    scores: dict[str, Floats]  # the reference first; higher is riskier
+
+    def matched(self, threshold: Callable[[Roc], float]) -> dict[str, Flags]:
+        return {
+            name: score >= threshold(Roc.of(self.sample.outcome, score))
+            for name, score in self.scores.items()
+        }
+
+    def accuracies(self, rules: dict[str, Flags], part: Counts | slice = slice(None)) -> dict[str, Accuracy]:
+        outcome = self.sample.outcome[part]
+        found = {name: Accuracy.of(outcome, referred[part]) for name, referred in rules.items()}
+        for one, other in combinations((each.table for each in found.values()), 2):
+            self.t.disclosure.notice([one.tp - other.tp, one.fp - other.fp])
+        return found
+
+    def parts(self, wanted: Callable[[str], bool]) -> Iterator[tuple[str, str, Counts]]:
+        yield "Everyone", "All", np.arange(self.sample.n)
+        for by, strata in self.t.evaluation.predictions.subgroups.items():
+            if wanted(by):
+                yield from ((by, *part) for part in strata.take(self.rows).parts())
+
+
+def side_by_side_sections(t: Tabulator) -> list[Section]:
+    contests, everyone = t.evaluation.contests, t.evaluation.overall.sample
+    if len(contests) < 2:
+        return []
+    others = {
+        c.comparator.name: c.comparator.score * (-1 if c.comparator.lower_is_worse else 1) for c in contests
+    }
+    first, *rest = others
+    rows = np.isfinite(np.sum(list(others.values()), axis=0))
+    sample = everyone.take(rows)
+    t.disclosure.notice([everyone.n - sample.n, everyone.events - sample.events])
+    if sample.roc.why_undefined or t.disclosure.is_small(sample.events, sample.n - sample.events):
+        return [
+            Section("Side by side", ["Too few patients are scored by every model to show them together."])
+        ]
+    scores = {first: others[first][rows], "The model": sample.score} | {
+        name: others[name][rows] for name in rest
+    }
+    field = _Field(t, rows, sample, scores)
+    referred = scores[first] >= contests[0].result.accuracy["comparator"].table.threshold
+    cut_off = cut_off_cell(contests[0].threshold, contests[0].comparator.is_risk).text
+    same_referrals = field.matched(partial(threshold_for_referrals, referrals=int(referred.sum())))
+    same_cancers = field.matched(
+        partial(threshold_for_cancers, cancers=int((referred & sample.outcome).sum()))
+    )
+    blocks: list[Block] = [
+        f"On the {t.disclosure.count(sample.n).text} patients whom every model scores. "
+        f"The reference is {first}, at {cut_off}.",
+        _areas(field),
+        _equal_referrals(field, same_referrals | {first: referred}, first),
+        *_equal_sensitivity(field, same_cancers | {first: referred}, first),
+    ]
+    return [Section("Side by side", blocks)]
+
+
+def _areas(field: _Field) -> Table:
+    def area(score: Floats, part: Counts) -> Cell:
+        own = field.sample.take(part)
+        if field.t.disclosure.is_small(own.events, own.n - own.events):
+            return undefined_cell(TOO_FEW)
+        return estimate_cell(sample_auc(Sample(own.outcome, score[part], clusters=own.clusters)), AREA)
+
+    rows: list[Row] = [
+        [by, label, *(area(score, part) for score in field.scores.values())]
+        for by, label, part in field.parts(lambda _: True)
+    ]
+    return Table("side_by_side_auc", "AUC", ["By", "Subgroup", *field.scores], rows, INTERVALS, grouped=True)
+
+
+def _equal_referrals(field: _Field, rules: dict[str, Flags], first: str) -> Table:
+    t, shares = field.t, {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV"}
+    if t.plan.case_control:
+        del shares["ppv"]
+    rows: list[Row] = [
+        [
+            by if by == "Everyone" else f"{by}: {label}",
+            name,
+            *map(t.disclosure.count, (each.table.tp + each.table.fp, each.table.tp, each.table.fp)),
+            *(t.share(each, share) for share in shares),
+        ]
+        for by, label, part in field.parts(lambda by: fold(by) in SEX_COLUMNS)
+        for name, each in field.accuracies(rules, part).items()
+    ]
+    columns = ["Patients", "Model", "Referred", "Cases found", "Others referred", *shares.values()]
+    note = f"Each model has one cut-off for everyone. {TIES}"
+    return Table("side_by_side_referrals", f"Referring as many as {first}", columns, rows, note, grouped=True)
+
+
+def _equal_sensitivity(field: _Field, rules: dict[str, Flags], first: str) -> Iterator[Table]:
+    t, found = field.t, field.accuracies(rules)
+    ratio = partial(Accuracy.likelihood_ratio, positive=True)
+    rows: list[Row] = [
+        [name, t.share(each, "sensitivity"), t.share(each, "specificity"), t.of_rule(each, ratio, TENTHS)]
+        for name, each in found.items()
+    ]
+    columns = ["Model", "Sensitivity", "Specificity", "Positive likelihood ratio"]
+    yield Table("side_by_side_sensitivity", f"Finding as many cases as {first}", columns, rows, TIES)
+    if t.subject.incidence:
+        rows = []
+        for age, sex, rate in t.subject.incidence:
+            ppv = partial(Accuracy.predictive_value, positive=True, prevalence=rate / 1e5)
+            rows.append(
+                [
+                    age,
+                    sex,
+                    Cell(f"{rate:g}", rate),
+                    *(t.of_rule(e, ppv, FINE_PERCENT) for e in found.values()),
+                ]
+            )
+        columns = ["Age", "Sex", "Incidence per 100,000", *found]
+        note = "At those cut-offs, by Bayes' theorem, taking each likelihood ratio to hold at every age."
+        yield Table("side_by_side_ppv", "PPV from incidence", columns, rows, note)
