@@ -26,6 +26,10 @@ def check(workspace: Path | str = ".", as_of: date | str | None = None) -> dict[
     """
     opened, day = Workspace.open(workspace), as_of_date(as_of)
     study = opened.study()
+    if study.population:
+        from oncotriage.tasks.population.describing import check_population
+
+        return check_population(opened, study, day)
     with open_tables(opened, study) as tables:
         checked = check_tables(opened, tables)
         cohort = build_cohort(tables, day)

@@ -28,6 +28,10 @@ def cohort(out: Path | str, workspace: Path | str = ".", as_of: date | str | Non
     """
     opened, day = Workspace.open(workspace), as_of_date(as_of)
     study, target = opened.study(), opened.output(out)
+    if study.population:
+        from oncotriage.tasks.population.describing import write_population
+
+        return write_population(opened, study, target, day)
     with open_tables(opened, study) as tables:
         check_tables(opened, tables).require_sound()
         everyone = build_cohort(tables, day)

@@ -52,6 +52,10 @@ def score(
         else:
             locked = load_model(opened, model)
             name = locked.id
+        if locked.study.population:
+            from oncotriage.tasks.population.scoring import score_population
+
+            return score_population(opened, locked, Path(file) if file else None, target, id_column, day)
         if file is None:
             scores = score_workspace(opened, locked, restrictions(opened), day)
         else:

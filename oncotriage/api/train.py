@@ -24,8 +24,9 @@ def train(workspace: Path | str = ".", as_of: date | str | None = None) -> dict[
         from oncotriage.tasks.ingest import ingest
 
         day, study = as_of_date(as_of), opened.study()
-        with step("Reading the extracts"):
-            ingest(opened, study)
+        if not study.population:  # whose files are for its own workers
+            with step("Reading the extracts"):
+                ingest(opened, study)
         with step("Starting Prefect"):
             from oncotriage.flows.training import train as flow
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from oncotriage.cli.output import aligned
+from oncotriage.cli.population_summaries import site_lines
 
 _HEADLINE = {"auc": "AUC", "oe_ratio": "Observed / expected", "calibration_slope": "Calibration slope"}
 
@@ -16,7 +17,7 @@ def paragraph(label: str, text: str) -> str:
 
 
 def flow_table(flow: Sequence[Mapping[str, Any]]) -> list[str]:
-    periods = [name for name in ("develop", "validate", "other") if flow[0][name]]
+    periods = [name for name, count in flow[0].items() if count and isinstance(count, int)]
     rows = [
         [("  - " if row["kind"] == "excluded" else "") + row["step"], *(row[name] for name in periods)]
         for row in flow
@@ -29,18 +30,31 @@ def training_summary(result: Mapping[str, Any]) -> Iterator[str]:
     yield from flow_table(result["flow"])
     yield ""
     model = result["model"]
-    if result["reused"]:
+    if result.get("reused"):
         yield "Nothing had changed, so the earlier fit was reused."
     yield f"Model {model} is {'the champion' if result['role'] == 'champion' else 'a challenger'}."
     if result["champion"] is None:
         yield "It is not the champion, because its AUC is not clearly above 0.5."
     elif result["role"] != "champion":
         yield f"The champion is still {result['champion']}. To replace it: oncotriage promote {model} --by NAME"
+    yield from site_lines(result) if "tested_on" in result else _headline(result)
+    yield from _closing_lines(result)
+
+
+def _headline(result: Mapping[str, Any]) -> Iterator[str]:
     for name, label in _HEADLINE.items():
         estimate = next((e for e in result["estimates"] if e["name"] == name), None)
         if estimate and estimate["lower"] is not None:
             yield f"  {label:<20} {estimate['value']:.3f} ({estimate['lower']:.3f} to {estimate['upper']:.3f})"
     yield f"  {'Rule-out band in':<20} {', '.join(result['rule_out_groups']) or 'no group: the report says why'}"
+
+
+def population_summary(result: Mapping[str, Any]) -> Iterator[str]:
+    yield from site_lines(result)
+    yield from _closing_lines(result)
+
+
+def _closing_lines(result: Mapping[str, Any]) -> Iterator[str]:
     for warning in result["warnings"]:
         yield paragraph("Warning: ", warning)
     if result["simulated"]:

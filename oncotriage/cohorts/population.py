@@ -133,7 +133,7 @@ def register_failures(study: Study, measured: Measurements, people: int) -> Iter
         for name in study.column_features
         if (held := measured.find(name)) in measured.faults
     ]
-    yield "a value in the register cannot be used", np.vstack([np.zeros(people), *faults]).any(axis=0)
+    yield "a value in the register cannot be used", np.vstack([np.zeros(people), *faults]).max(axis=0) > 0
 
 
 def sites_at_risk(study: Study, measured: Measurements, people: int) -> Flags:

@@ -11,6 +11,7 @@ from prefect.artifacts import create_markdown_artifact
 
 from oncotriage.errors import UserError, scrubbed
 from oncotriage.flows.steps import flow_workspace, run_task
+from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.alerts import alerting_on_failure, report_failure
 from oncotriage.tasks.night import Night, night_of
 
@@ -19,6 +20,14 @@ def _crashed(flow: Any, flow_run: Any, state: Any) -> None:
     with suppress(UserError):
         workspace = flow_workspace(flow_run.parameters["workspace"])
         report_failure(workspace, date.today(), "The run was stopped before its end, or its process died.")
+
+
+def _kind_of_night(workspace: Workspace) -> type[Night]:
+    if not workspace.study().population:
+        return Night
+    from oncotriage.tasks.population.night import PopulationNight
+
+    return PopulationNight
 
 
 @flow(name="nightly", persist_result=False, on_crashed=[_crashed])
@@ -30,7 +39,7 @@ def nightly(workspace: str, as_of: str | None = None, wait_minutes: float = 0) -
     with scrubbed():
         opened, night = flow_workspace(workspace), night_of(as_of)
         with alerting_on_failure(opened, night), opened.locked(60 * wait_minutes):
-            run = Night(opened, night)
+            run = _kind_of_night(opened)(opened, night)
             run_task("version data", run.version_data)
             run_task("check and link", run.read_data)
             run_task("monitor and update", run.monitor)

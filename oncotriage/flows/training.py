@@ -1,5 +1,8 @@
 """The training flow."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
 from typing import Any
 
 from prefect import flow
@@ -8,13 +11,28 @@ from prefect.artifacts import create_markdown_artifact
 from oncotriage.errors import scrubbed
 from oncotriage.flows.steps import flow_workspace, run_task
 from oncotriage.schemas.dates import as_of_date
+from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.training import Training
+
+
+@contextmanager
+def _training(workspace: Workspace, as_of: date) -> Iterator[Training]:
+    study = workspace.study()
+    if not study.population:
+        with Training(workspace, as_of) as run:
+            yield run
+        return
+    from oncotriage.flows.cluster import workers_for
+    from oncotriage.tasks.population.training import PopulationTraining
+
+    with workers_for(study, workspace) as workers, PopulationTraining(workspace, as_of, workers) as run:
+        yield run
 
 
 @flow(name="train", persist_result=False)
 def train(workspace: str, as_of: str | None = None) -> dict[str, Any]:
     """Version, check and link the data; fit, calibrate and lock a model; validate it and write its report."""
-    with scrubbed(), Training(flow_workspace(workspace), as_of_date(as_of)) as run:
+    with scrubbed(), _training(flow_workspace(workspace), as_of_date(as_of)) as run:
         version = run_task("version data", run.version_data)
         run_task("check data", run.check_data)
         run_task("build cohort", run.build_cohort)

@@ -48,6 +48,7 @@ class Incident:
     acknowledged_by: str | None = None
     closed: int | None = None
     resolution: str | None = None
+    own_advice: str | None = None  # in place of that for its kind
 
     @property
     def consequence(self) -> str:
@@ -60,7 +61,7 @@ class Incident:
     def advice(self) -> str:
         if self.rejects:
             return "Run `oncotriage check`, and have the files mended. The incident then closes."
-        return ADVICE[self.kind].format(number=self.number)
+        return self.own_advice or ADVICE[self.kind].format(number=self.number)
 
     def as_dict(self) -> dict[str, Any]:
         plain = ("number", "kind", "subject", "summary", "evidence", "holds", "suspends", "acknowledged_by")

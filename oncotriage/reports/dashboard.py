@@ -69,7 +69,7 @@ def dashboard(view: Overview) -> Page:
     ]
     sections = [
         Section("At a glance", _glance(view, counts)),
-        Section("Incidents", _incidents(state, first)),
+        Section("Incidents", incident_blocks(state, first)),
         Section("Calibration", outcomes),
         Section("Detectors", detectors),
         Section("Input drift", [_drift(view.drift, counts)]),
@@ -126,7 +126,7 @@ def _status(incident: Incident) -> Cell:
     return toned_cell("acknowledged", "fair") if incident.acknowledged_by else toned_cell("open", "poor")
 
 
-def _incidents(state: State, first: int) -> list[Block]:
+def incident_blocks(state: State, first: int) -> list[Block]:
     shown = [i for i in reversed(state.incidents) if i.closed is None or i.closed >= first]
     if not shown:
         return ["There has been no incident in this period."]

@@ -48,6 +48,10 @@ def _rehearsing(workspace: Workspace) -> Iterator[Workspace]:
 def _champion_before(workspace: Workspace, first: int) -> LockedModel:
     """The champion, less any of the monitor's updates that learnt from the nights to be replayed."""
     model = load_model(workspace)
+    if model.study.population:
+        raise UserError(
+            "A population has no nights to replay. Test an earlier cut-off with `validate --to DATE`."
+        )
     while model_facts(model).seen_to() >= first and (parent := model.provenance.get("parent")):
         model = load_model(workspace, parent)
     return model

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple
 from datetime import date
@@ -51,7 +51,11 @@ def open_tables(
 
 
 def ingest(
-    workspace: Workspace, study: Study, only: Collection[str] | None = None, workers: Workers | None = None
+    workspace: Workspace,
+    study: Study,
+    only: Collection[str] | None = None,
+    workers: Workers | None = None,
+    on_progress: Callable[[float], None] = lambda _: None,
 ) -> dict[str, list[CleanedFile]]:
     sources = {name: table_files(workspace, study, name) for name in only or study.tables}
     content = digests(workspace, {path for paths in sources.values() for path in paths})
@@ -60,7 +64,7 @@ def ingest(
         for name, paths in sources.items()
         for path in paths
     ]
-    cleaned = iter((workers or Workers(READERS)).run_all("clean file", jobs))
+    cleaned = iter((workers or Workers(READERS)).run_all("clean file", jobs, on_progress))
     return {name: [next(cleaned) for _ in paths] for name, paths in sources.items()}
 
 

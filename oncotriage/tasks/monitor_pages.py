@@ -62,6 +62,11 @@ def _drift(workspace: Workspace, connection: sqlite3.Connection, state: State, r
 def draw_dashboard(workspace: Workspace, drift: bool = False) -> None:
     """With `drift`, Evidently's report is brought up to date too."""
     study = workspace.study()
+    if study.population:
+        from oncotriage.tasks.population.night import draw_population_dashboard
+
+        draw_population_dashboard(workspace, study)
+        return
     with open_database(workspace) as connection:
         state = load_state(connection)
         if state is None:

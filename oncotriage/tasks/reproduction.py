@@ -43,20 +43,29 @@ def _made_again(workspace: Workspace, model: LockedModel) -> tuple[LockedModel, 
         return develop(cohort.labelled(DEVELOP), model.study, provenance, on_progress=advance).model, cohort
 
 
-def reproduce_model(workspace: Workspace, model: LockedModel) -> dict[str, Any]:
-    """Nothing cached is used: the data come from DVC, and are cleaned, linked and fitted afresh."""
-    provenance = model.provenance
+def _differences(workspace: Workspace, model: LockedModel) -> tuple[int, float, int]:
+    """The rows compared, the largest difference in a risk, and the bands that changed."""
+    if model.study.population:
+        from oncotriage.tasks.population.reproduction import reproduce_sites
+
+        return reproduce_sites(workspace, model)
     again, cohort = _made_again(workspace, model)
     before, after = (score_rows(own, cohort.measured, cohort.groups) for own in (model, again))
     measure = "risk" if model.calibrator else "score"
     difference = float(np.nanmax(np.abs(getattr(before, measure) - getattr(after, measure)), initial=0))
-    changed = int((before.band != after.band).sum())
+    return int(np.isfinite(before.score).sum()), difference, int((before.band != after.band).sum())
+
+
+def reproduce_model(workspace: Workspace, model: LockedModel) -> dict[str, Any]:
+    """Nothing cached is used: the data come from DVC, and are cleaned, linked and fitted afresh."""
+    provenance = model.provenance
+    rows, difference, changed = _differences(workspace, model)
     now = library_versions()
     return {
         "model": model.id,
         "reproduced": difference <= TOLERANCE and not changed,
         "data_version": provenance["data_version"],
-        "rows": int(np.isfinite(before.score).sum()),
+        "rows": rows,
         "largest_difference": difference,
         "bands_changed": changed,
         "libraries_changed": {

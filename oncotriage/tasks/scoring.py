@@ -52,7 +52,7 @@ def score_workspace(
     with open_tables(workspace, study, model.kinds, only=list(dict.fromkeys(used))) as tables:
         check_tables(workspace, tables).require_sound()
         cohort = build_cohort(tables, as_of, needed=model.kinds, outcomes=False)
-        rejected = _rejected_events(tables, as_of)
+        rejected = rejected_events(tables, as_of)
     scores = restricted_scores(model, restrictions, cohort.measured, cohort.groups, cohort=cohort)
     found = pd.concat(
         [scores.assign(id=cohort.events["id"]), rejected.assign(band=NOT_SCORED)], ignore_index=True
@@ -60,7 +60,7 @@ def score_workspace(
     return _output(found, study.cohort.id, model)
 
 
-def _rejected_events(tables: Tables, as_of: date) -> pd.DataFrame:
+def rejected_events(tables: Tables, as_of: date) -> pd.DataFrame:
     rows = tables.rows(tables.study.cohort.table)
     return tables.frame(
         f"""select id, arg_max(problem, serial) as reason from {rows}
@@ -121,15 +121,24 @@ def measure_rows(
     measured = Measurements({}, {})
     for name, column in cells.items():
         if name in model.kinds:
-            table, code = study.source_of(name)
-            own_labels = Layout(table).relabel(table.value or name)
-            rules = ValueRules(decimal, table.below_limit, table.units)
-            measured |= measure(name, model.kinds[name], column, rules, own_labels, code)
+            measured |= measure(name, model.kinds[name], column, *cleaning_of(study, name, decimal))
     group = study.cohort.group
     if group and group in cells:
         return measured, labels(group, cells[group], Layout(study.cohort_table).relabel(group))
     only = model.groups[0] if len(model.groups) == 1 else None
     return measured, categorical([only if group else ONE_GROUP], np.zeros(rows, int))
+
+
+def cleaning_of(
+    study: Study, name: str, decimal: DecimalMark | None = None
+) -> tuple[ValueRules, Mapping[str, str] | None, str]:
+    """How a feature's table is cleaned: its rules, the labels to replace, and the feature's code there."""
+    table, code = study.source_of(name)
+    return (
+        ValueRules(decimal, table.below_limit, table.units),
+        Layout(table).relabel(table.value or name),
+        code,
+    )
 
 
 def restricted_scores(

@@ -1,0 +1,1 @@
+"""Turning a population's models into cohorts to invite: lift, and rules."""

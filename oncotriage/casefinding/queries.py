@@ -1,0 +1,151 @@
+"""A rule in plain words, and as SQL on the service's own tables."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+
+import pandas as pd
+
+from oncotriage.casefinding.rules import Rule, Term
+from oncotriage.cohorts.design import Design, columns_of
+from oncotriage.cohorts.histories import window_start
+from oncotriage.cohorts.sql import identifier, literal
+from oncotriage.schemas import cohort_settings
+from oncotriage.schemas.codes import code_ranges
+from oncotriage.schemas.history_features import Feature
+from oncotriage.schemas.labels import BLANKS, SEX_COLUMNS, category, fold
+from oncotriage.schemas.study import Study
+
+_SIGNS = {"at_least": ">=", "at_most": "<=", "above": ">", "below": "<"}
+_SEX_SPELLINGS = ("m", "male", "man", "1", "f", "female", "woman", "2")
+
+
+def in_words(terms: Sequence[Term]) -> str:
+    text = " AND ".join(term.words for term in terms) or "everyone"
+    return text[0].upper() + text[1:]
+
+
+def as_sql(rule: Rule, site: str, study: Study, design: Design, cut_off: date) -> str:
+    """Who is to be invited as of `cut_off`. It expects clean tables: typed dates, and one code in a cell."""
+    assert study.population and study.outcome.table
+    query, sites, deaths = _Query(study, design, cut_off), study.population.sites, study.population.deaths
+    cancers = [(study.outcome.codes, study.outcome.exclude)]
+    cancers += [(own.codes, own.exclude) for own in sites.values() if not _covered(own.codes, *cancers[0])]
+    is_cancer = " or ".join(f"({query.coded(study.outcome.table, *own)})" for own in cancers)
+    conditions = [
+        *(part for own in study.cohort.include for part in query.included(own)),
+        f"not exists (select 1 {query.events(study.outcome.table)}\n    and ({is_cancer}))",
+        *([f"not exists (select 1 {query.events(deaths.table)})"] if deaths else []),
+    ]
+    if sex := sites[site].sex:
+        column = next(name for name in [*study.column_features, "sex"] if fold(name) in SEX_COLUMNS)
+        conditions.append(query.labelled(column, [sex]))
+    conditions += [query.term(term) for term in (*rule.stratum, *rule.terms)]
+    select = f"select p.{identifier(study.cohort.id)}\nfrom {identifier(study.cohort.table)} p\nwhere "
+    return select + "\n  and ".join(conditions) + ";"
+
+
+def _covered(codes: Sequence[str], by: Sequence[str], less: Sequence[str]) -> bool:
+    return all(
+        any(low <= first and last[: len(high)] <= high for low, high in code_ranges(by))
+        and not any(
+            first[: len(high)] <= high and low[: len(last)] <= last for low, high in code_ranges(less)
+        )
+        for first, last in code_ranges(codes)
+    )
+
+
+class _Query:
+    def __init__(self, study: Study, design: Design, cut_off: date) -> None:
+        self.study, self.design, self.cut_off = study, design, cut_off
+
+    def events(self, name: str, years: int | None = None) -> str:
+        table = self.study.tables[name]
+        day = f"cast(e.{identifier(table.date or '')} as date)"
+        since = f"{day} > date '{window_start(self.cut_off, years)}' and " if years else ""
+        person = f"e.{identifier(table.patient)} = p.{identifier(self.study.cohort.id)}"
+        return f"from {identifier(name)} e where {person}\n    and {since}{day} <= date '{self.cut_off}'"
+
+    def coded(self, table: str, codes: Sequence[str], exclude: Sequence[str]) -> str:
+        code = f"upper(replace(e.{identifier(self.study.tables[table].code or '')}, '.', ''))"
+
+        def within(entries: Sequence[str]) -> str:
+            return " or ".join(
+                f"substring({code}, 1, {len(last)}) between {literal(first)} and {literal(last)}"
+                if len(first) == len(last)
+                else f"{code} >= {literal(first)} and substring({code}, 1, {len(last)}) <= {literal(last)}"
+                for first, last in code_ranges(entries)
+            )
+
+        return f"({within(codes)})" + (f"\n    and not ({within(exclude)})" if exclude else "")
+
+    def labelled(self, column: str, labels: Sequence[str], wanted: bool = True) -> str:
+        """With every spelling that the study reads as one of `labels`."""
+        table = self.study.cohort_table
+        relabel = next((own for name, own in table.relabel.items() if fold(name) == fold(column)), {})
+        written = [
+            *(label.lower() for label in labels),
+            *relabel,
+            *_SEX_SPELLINGS * (fold(column) in SEX_COLUMNS),
+        ]
+        spellings = [text for text in written if text in labels or category(text, column, relabel) in labels]
+        text = f"lower(trim(cast(p.{identifier(column)} as varchar(255))))"
+        return (
+            f"{text} in ({_listed(spellings)})"
+            if wanted
+            else f"coalesce({text}, '') not in ({_listed(spellings)})"
+        )
+
+    def number(self, column: str, sign: str, value: float) -> str:
+        born = self.study.cohort_table.born
+        if not born or fold(column) != "age":
+            return f"p.{identifier(column)} {sign} {value:.15g}"
+        # Ages are whole years: find the least that is old enough, or too old.
+        years = int(-(-value // 1) if sign in (">=", "<") else value // 1 + 1)
+        birthday = (pd.Timestamp(self.cut_off) - pd.DateOffset(years=years)).date()
+        return f"p.{identifier(born)} {'<=' if sign in ('>=', '>') else '>'} date '{birthday}'"
+
+    def included(self, rule: cohort_settings.Rule) -> Iterator[str]:
+        for column in rule.columns:
+            if fold(column) in SEX_COLUMNS:
+                yield self.labelled(column, ["M", "F"])
+            elif fold(column) == "age" and self.study.cohort_table.born:
+                yield f"p.{identifier(self.study.cohort_table.born)} is not null"
+            elif rule.present or rule.none_of:
+                yield self.labelled(column, sorted(BLANKS), wanted=False)
+        for condition, operand in rule.conditions.items():
+            assert rule.column
+            if condition in _SIGNS:
+                yield self.number(rule.column, _SIGNS[condition], operand)
+            else:
+                labels = [category(label, rule.column) or "" for label in operand]
+                yield self.labelled(rule.column, labels, wanted=condition == "one_of")
+
+    def term(self, term: Term) -> str:
+        features = [own for own in self.design if own.name in term.features]
+        feature = features[0]
+        if feature.kind == "number":
+            return self.number(feature.source, ">=", term.at_least)
+        if feature.of_events:
+            return self._history(feature, term.at_least)
+        known = (
+            features if feature.labels else [self.design[n] for n in columns_of(self.design, feature.source)]
+        )
+        return self.labelled(
+            feature.source, [label for own in known for label in own.labels], bool(feature.labels)
+        )
+
+    def _history(self, feature: Feature, at_least: float) -> str:
+        table, rows = self.study.tables[feature.source], self.events(feature.source, feature.years)
+        if feature.codes:
+            rows += f"\n    and {self.coded(feature.source, feature.codes, feature.exclude)}"
+        elif feature.labels:
+            local = [code for code, name in table.rename.items() if name in feature.labels]
+            rows += f"\n    and lower(trim(e.{identifier(table.code or '')})) in ({_listed([*feature.labels, *local])})"
+        if at_least <= 1:
+            return f"exists (select 1 {rows})"
+        event = ", ".join(f"e.{identifier(name)}" for name in (table.date, table.code) if name)
+        return f"(select count(*) from (select distinct {event} {rows}) own) >= {at_least:g}"
+
+
+def _listed(texts: Sequence[str]) -> str:
+    return ", ".join(map(literal, dict.fromkeys(texts)))

@@ -1,0 +1,68 @@
+"""A population's dashboard: its incidents, its feeds, and the last test on later outcomes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from oncotriage.monitoring.days import spoken as day_in_words
+from oncotriage.monitoring.state import State
+from oncotriage.reports.cells import AREA, RATIO, estimate_cell, toned_cell, undefined_cell
+from oncotriage.reports.dashboard import SHOWN_DAYS, incident_blocks
+from oncotriage.reports.disclosure import Disclosure
+from oncotriage.reports.page import Block, Callout, Page, Section, Table
+from oncotriage.reports.population.findings import Row, spoken
+from oncotriage.schemas.study import Study
+from oncotriage.stats.estimate import Estimate
+
+_SHOWN = {"auc": AREA, "oe_ratio": RATIO, "calibration_slope": RATIO}
+
+
+def dashboard(study: Study, state: State, seen: Mapping[str, Any]) -> Page:
+    counts = Disclosure(study.report.suppress_up_to)
+    glance: list[Block] = [
+        Callout(f"Incident {own.number}: {own.summary}", [f"Evidence: {own.evidence}.", own.advice], "poor")
+        for own in state.open()
+    ] or [Callout("No incident is open", tone="good")]
+    if "cut_off" in seen:
+        glance.append(
+            f"{counts.count(seen['eligible'])} people were scored, on their histories up to {seen['cut_off']}."
+        )
+    late = {own.subject for own in state.open("feed")}
+    feeds: list[Row] = [
+        [
+            name,
+            day_in_words(day),
+            toned_cell(*(("incident", "poor") if name in late else ("as usual", "good"))),
+        ]
+        for name, day in state.last_rows.items()
+    ]
+    sites: list[Row] = [
+        [
+            spoken(site),
+            counts.count(own["auc"]["events"]),
+            *(
+                undefined_cell("too few cancers")
+                if counts.is_small(own["auc"]["events"])
+                else estimate_cell(Estimate(**own[name]), style)
+                for name, style in _SHOWN.items()
+            ),
+        ]
+        for site, own in seen.get("estimates", {}).items()
+    ]
+    columns = ["Site", "Cancers", "AUC", "Observed / expected", "Calibration slope"]
+    outcomes: Block = "No outcome window later than the model's own has closed yet."
+    if sites:
+        outcomes = Table(
+            "outcomes",
+            f"Everyone, from a cut-off of {seen['tested_on']}",
+            columns,
+            sites,
+            "With 95% intervals.",
+        )
+    sections = [
+        Section("At a glance", glance),
+        Section("Incidents", incident_blocks(state, max(state.started, state.night - SHOWN_DAYS))),
+        Section("Outcomes", [outcomes]),
+        Section("Feeds", [Table("feeds", "Each table's last rows", ["Table", "Last rows", "State"], feeds)]),
+    ]
+    subtitle = f"Study: {study.name}. Champion: {state.champion}. Night of {day_in_words(state.night)}."
+    return Page("Population monitor", subtitle, sections, study.simulated, footer=[counts.statement])

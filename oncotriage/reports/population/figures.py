@@ -1,0 +1,114 @@
+"""A site's figures. They show centiles and rounded counts, and never one person's value."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from oncotriage.casefinding.importance import Importance
+from oncotriage.casefinding.lift import Yield, lift
+from oncotriage.casefinding.measuring import BY_RISK
+from oncotriage.reports.charts import BLUE, GREEN, GREY, ORANGE, RED, Axis, Chart, rows_chart
+from oncotriage.reports.page import Figure, Gallery
+from oncotriage.reports.population.findings import Findings, spoken
+from oncotriage.stats.arrays import Floats
+
+
+def importance_figures(found: Findings, site: str) -> Gallery:
+    top = found.records[site].importance[: found.population.rules.top]
+    labels, places = [own.feature for own in top], np.arange(len(top))
+
+    def bars(name: str, title: str, axis: str, values: list[float]) -> Figure:
+        chart = rows_chart(labels, Axis.covering(axis, [0, *values]))
+        return Figure(
+            f"figure_2_{name}_{site}",
+            title,
+            chart.segments((0 * places, values), (places, places), BLUE, 11).svg(title),
+        )
+
+    return Gallery(
+        [
+            _shap_figure(site, top),
+            bars("gain", "b. Gain", "Mean gain of a split", [own.gain for own in top]),
+            bars("shap_size", "c. Size of SHAP", "Mean absolute SHAP value", [own.shap for own in top]),
+        ],
+        3,
+        f"Figure 2. The first {len(top)} features by gain",
+    )
+
+
+def _shap_figure(site: str, top: Sequence[Importance]) -> Figure:
+    nothing, title = (np.nan,) * 3, "a. SHAP, with direction"
+    high, low = (
+        np.array([getattr(own, name) or nothing for own in top]).reshape(-1, 3)
+        for name in ("when_high", "when_low")
+    )
+    chart = rows_chart(
+        [own.feature for own in top], Axis.covering("SHAP value (log odds)", [0, *high.flat, *low.flat])
+    )
+    chart.line([0, 0], [-1, len(top)], GREY, dashed=True)
+    for centiles, colour, label, shift in [
+        (low, BLUE, "Absent, or low", 0.15),
+        (high, RED, "Present, or high", -0.15),
+    ]:
+        places = np.arange(len(top)) + shift
+        chart.segments((centiles[:, 0], centiles[:, 2]), (places, places), colour, 2.5).points(
+            centiles[:, 1], places, colour, label
+        )
+    caption = "Medians, with the 10th to 90th centiles, among validation cases and as many others."
+    return Figure(f"figure_2_shap_{site}", title, chart.svg(title), caption)
+
+
+def _lifts(found: Findings, cohorts: Sequence[Yield]) -> Floats:
+    """Rows of log size, lift and its limits. A cohort that rests on a hidden count is left out."""
+    points = []
+    for own in cohorts:
+        shown = [count for count in map(found.counts.shown, own.counts) if count is not None]
+        if len(shown) == len(own.counts) and (estimate := lift(*shown)).value is not None:
+            points.append(
+                [np.log10((shown[0] + shown[1]) * own.scale), estimate.value, estimate.lower, estimate.upper]
+            )
+    return np.array(points, float).reshape(-1, 4).T
+
+
+def lift_figure(found: Findings, site: str) -> Figure:
+    own, title = (
+        found.measured[site],
+        f"Figure 4. Lift against the size of the cohort: {spoken(site).lower()}",
+    )
+    full, baseline = _lifts(found, own.curve), _lifts(found, own.baseline_curve)
+    chosen = _lifts(found, [cohort for name, cohort in own.cohorts.items() if name == BY_RISK])
+    rules = _lifts(found, [own.cohorts[rule.name] for rule in found.records[site].rules if not rule.stratum])
+    sizes = np.concatenate([full[0], baseline[0], rules[0]]) if full.size else np.array([0, 1])
+    ticks = [np.log10(step * 10.0**power) for power in range(10) for step in (1, 3)]
+    low, high = sizes.min() - 0.08, sizes.max() + 0.08
+    across = Axis(
+        "People in the cohort, scaled to the population",
+        low,
+        high,
+        _short,
+        [t for t in ticks if low <= t <= high],
+    )
+    up = replace(Axis.covering("Lift", [0, 2, *full[3], *rules[1]]), low=0)
+    chart = (
+        Chart(across, up, 860, 340)
+        .line([low, high], [1, 1], GREY, dashed=True)
+        .band(full[0], full[2], full[3])
+    )
+    chart.line(full[0], full[1], BLUE, "All features").line(
+        baseline[0], baseline[1], ORANGE, "Demographics only"
+    )
+    chart.points(chosen[0], chosen[1], BLUE, "The locked threshold").points(
+        rules[0], rules[1], GREEN, "Rules of table 4"
+    )
+    return Figure(
+        f"figure_4_lift_{site}",
+        title,
+        chart.svg(title),
+        "On test rows, with a 95% band. The dashed line is chance.",
+    )
+
+
+def _short(log_size: float) -> str:
+    size = round(10**log_size)
+    return f"{size // 10**6} million" if size >= 10**6 else f"{size:,}"

@@ -1,0 +1,200 @@
+"""The report's first sections: every site side by side."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from oncotriage.casefinding.lift import incidence, lift
+from oncotriage.casefinding.measuring import BY_RISK
+from oncotriage.cohorts.population import SPLITS
+from oncotriage.models.sites import BASELINE, FULL
+from oncotriage.reports.cells import (
+    AREA,
+    RATIO,
+    TENTHS,
+    Cell,
+    cut_off_cell,
+    estimate_cell,
+    number_cell,
+    undefined_cell,
+)
+from oncotriage.reports.page import Block, Callout, Table, Tiles
+from oncotriage.reports.population.findings import YIELD_COLUMNS, Findings, Row, spoken
+from oncotriage.stats.estimate import Estimate
+from oncotriage.stats.proportions import proportion
+
+LEARNERS = {
+    FULL: "XGBoost",
+    "logistic": "Logistic regression",
+    "svm": "Linear SVM",
+    "forest": "Random forest",
+    BASELINE: "Demographics only",
+}
+
+
+def summary(found: Findings) -> Iterator[Block]:
+    yield Tiles(
+        [
+            (
+                "Eligible people",
+                found.counts.count(found.census.eligible),
+                f"of {found.counts.count(int(found.census.people.sum()))} in the register",
+            ),
+            ("Cancer sites", number_cell(len(found.records)), "each with its own model, threshold and rules"),
+            ("Features", number_cell(sum(own.learnt for own in found.design)), "built once, for all sites"),
+        ]
+    )
+    deaths = found.population.deaths
+    if deaths and deaths.later == "exclude":
+        yield Callout(
+            "These figures use knowledge of the future",
+            [
+                "People who died of something other than cancer after the cut-off are left out, as in "
+                "Modarres et al. 2025. "
+                "A service cannot know who they will be, and will invite some of them, so its yield will "
+                "be somewhat lower.",
+                "To keep them, set `later: keep` under `population.deaths`.",
+            ],
+            "fair",
+        )
+    elif not deaths:
+        yield Callout(
+            "Deaths are not known",
+            ["The study names no table of deaths, so people who have died may be counted, and invited."],
+            "fair",
+        )
+    yield _performance(found)
+    yield _at_capacity(found)
+
+
+def _share(name: str) -> Any:
+    return lambda right, wrong: proportion(name, right, right + wrong)
+
+
+def _performance(found: Findings) -> Table:
+    def row(site: str) -> Row:
+        own, figure = found.measured[site], found.counts.figure
+        tp, fp, fn, tn = own.above_average.counts
+        few = found.counts.is_small(tp + fn)
+
+        def cell(name: str, style: Any) -> Cell:
+            return undefined_cell("too few cancers") if few else estimate_cell(own.estimates[name], style)
+
+        return [
+            spoken(site),
+            found.counts.count(tp + fn),
+            cell("auc", AREA),
+            cell("baseline_auc", AREA),
+            figure(_share("accuracy"), (tp + tn, fp + fn), AREA),
+            figure(_share("specificity"), (tn, fp), AREA),
+            figure(_share("sensitivity"), (tp, fn), AREA),
+            cell("oe_ratio", RATIO),
+            cell("calibration_slope", RATIO),
+        ]
+
+    return Table(
+        "table_1_performance",
+        "Table 1. Each site's model, on test rows",
+        [
+            "Site",
+            "Cancers",
+            "AUC",
+            "AUC, demographics only",
+            "Accuracy",
+            "Specificity",
+            "Sensitivity",
+            "Observed / expected",
+            "Calibration slope",
+        ],
+        [row(site) for site in found.records],
+        "With 95% intervals. Positive is a risk above the site's incidence, which is a probability of a half in a "
+        "one-to-one sample. Risks are corrected for undersampling, and then calibrated on validation rows.",
+    )
+
+
+def _at_capacity(found: Findings) -> Table:
+    def row(site: str) -> Row:
+        own, record = found.measured[site], found.records[site]
+        if BY_RISK not in own.cohorts:
+            return [spoken(site), *[undefined_cell("nobody is invited")] * 7]
+        taken, figure = own.cohorts[BY_RISK], found.counts.figure
+        everyone = figure(
+            lambda tp, fp: incidence(tp, fp).scaled(1e5), (taken.tp + taken.fn, taken.fp + taken.tn), TENTHS
+        )
+        baseline = figure(lift, own.baseline_at_capacity.counts, TENTHS)
+        return [
+            spoken(site),
+            everyone,
+            cut_off_cell(record.least_risk, True),
+            *found.yield_cells(taken),
+            baseline,
+        ]
+
+    return Table(
+        "capacity",
+        "Method A. The highest risks, up to each site's capacity",
+        ["Site", "Cancers in 100,000 at risk", "Risk threshold", *YIELD_COLUMNS, "Lift, demographics only"],
+        [row(site) for site in found.records],
+        "Thresholds were set on validation rows, and are measured on test rows, scaled to the population. "
+        "Lift is the incidence in the cohort over that among everyone at risk.",
+    )
+
+
+def people(found: Findings) -> Iterator[Block]:
+    splits = [name for name in SPLITS if found.flow[0][name]]
+    rows: list[Row] = [
+        [
+            ("Less: " if step["kind"] == "excluded" else "") + str(step["step"]).replace("_", " "),
+            *(found.counts.count(int(str(step[name]))) for name in splits),
+        ]
+        for step in found.flow
+    ]
+    note = (
+        "Each person is counted under the first reason that applies. Only training rows are undersampled "
+        "for fitting."
+    )
+    yield Table("flow", "From the register to the cases", ["Step", *map(spoken, splits)], rows, note)
+
+
+def models(found: Findings) -> Iterator[Block]:
+    learners = [name for name in LEARNERS if name in next(iter(found.records.values())).learners]
+
+    def table(name: str, title: str, shown: list[str], note: str, folded: bool) -> Table:
+        def cell(site: str, limits: Mapping[str, Any]) -> Cell:
+            few = found.counts.is_small(found.measured[site].estimates["auc"].events or 0)
+            return undefined_cell("too few cancers") if few else estimate_cell(Estimate(name, **limits), AREA)
+
+        rows: list[Row] = [
+            [spoken(site), *(cell(site, own.learners[learner][name]) for learner in shown)]
+            for site, own in found.records.items()
+        ]
+        return Table(
+            f"learners_{name}", title, ["Site", *(LEARNERS[learner] for learner in shown)], rows, note, folded
+        )
+
+    note = (
+        "Each was tuned on validation rows when the model was trained, and measured then on every test "
+        "case and a random "
+        "sample of the other test rows. XGBoost is the one that is locked."
+    )
+    yield table("auc", "The AUC of each learner", learners, note, False)
+    yield table(
+        "auc_difference",
+        "Each learner's AUC less XGBoost's",
+        learners[1:],
+        "With DeLong's paired intervals.",
+        True,
+    )
+    yield _ranks(found)
+
+
+def _ranks(found: Findings) -> Table:
+    rows: list[Row] = []
+    for site, record in found.records.items():
+        ranks = defaultdict(list)
+        for rank, own in enumerate(record.importance[: found.population.rules.top], start=1):
+            if found.features[own.feature].of_events:
+                ranks[found.features[own.feature].source].append(f"{own.feature} ({rank})")
+        rows += [[spoken(site), table, ", ".join(names)] for table, names in sorted(ranks.items())]
+    title = f"Table 3. Where each table's features rank by gain, among the first {found.population.rules.top}"
+    return Table("table_3_ranks", title, ["Site", "Table", "Feature (rank)"], rows, folded=True, grouped=True)

@@ -1,0 +1,38 @@
+"""The page. Its tables and figures are numbered as in Modarres et al. 2025."""
+
+from pathlib import Path
+
+from oncotriage.reports.page import Page, Section, Table, write_page
+from oncotriage.reports.population import overview
+from oncotriage.reports.population.findings import Findings, spoken
+from oncotriage.reports.population.site import site_blocks
+
+
+def write_report(found: Findings, path: Path) -> Path:
+    population, days = found.population, found.study.outcome.days or (0, 0)
+    basis = (
+        f"Tested on {population.shares[-1] / sum(population.shares):.0%} of people, who played no part in "
+        "fitting or choosing."
+        if found.tested_on == population.cut_off
+        else f"Fitted from a cut-off of {population.cut_off}, and tested on everyone on {found.tested_on}."
+    )
+    sections = [
+        Section("Summary", list(overview.summary(found))),
+        Section("People", list(overview.people(found))),
+        Section("Models", list(overview.models(found))),
+        *(Section(spoken(site), list(site_blocks(found, site))) for site in found.records),
+        Section(
+            "About",
+            [Table("about", "How this was made", ["Item", "Value"], [list(fact) for fact in found.facts])],
+        ),
+    ]
+    page = Page(
+        f"Case finding with model {found.model}",
+        f"Study: {found.study.name}. Outcome: a first cancer {days[0]} to {days[1]} days after "
+        f"{found.tested_on}. {basis}",
+        sections,
+        found.study.simulated,
+        found.warnings,
+        [found.counts.statement, "The method is that of Modarres et al., npj Digital Medicine 2025."],
+    )
+    return write_page(page, path)

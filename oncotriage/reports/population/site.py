@@ -1,0 +1,212 @@
+"""One cancer site's section of the report."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from oncotriage.casefinding.lift import reach
+from oncotriage.casefinding.measuring import BY_RISK
+from oncotriage.casefinding.queries import as_sql, in_words
+from oncotriage.casefinding.rules import Rule
+from oncotriage.reports.cells import AREA, PERCENT, RATIO, TENTHS, Cell, number_cell, undefined_cell
+from oncotriage.reports.page import Block, Table, Widget
+from oncotriage.reports.population.figures import importance_figures, lift_figure
+from oncotriage.reports.population.findings import YIELD_COLUMNS, Findings, Row, spoken
+from oncotriage.schemas.labels import fold
+from oncotriage.schemas.report_settings import USUAL_SUBGROUPS
+from oncotriage.stats.proportions import proportion
+
+COUNTS_DESCRIBED = 8
+_DIRECTIONS = {1: "raises the risk", -1: "lowers the risk", 0: "unclear"}
+
+
+def site_blocks(found: Findings, site: str) -> Iterator[Block]:
+    rules = found.records[site].rules
+    yield lift_figure(found, site)
+    yield _rules(found, site, [rule for rule in rules if not rule.stratum], False)
+    yield _rules(found, site, [rule for rule in rules if rule.stratum], True)
+    yield _reach(found, site)
+    if rules:
+        queries = [
+            (
+                rule.name,
+                in_words([*rule.stratum, *rule.terms]),
+                as_sql(rule, site, found.study, found.design, found.tested_on),
+            )
+            for rule in rules
+        ]
+        yield Widget("rules_sql.html", queries)
+    yield importance_figures(found, site)
+    yield _importance(found, site)
+    yield _description(found, site)
+    yield _curve(found, site)
+
+
+def _rules(found: Findings, site: str, rules: list[Rule], in_strata: bool) -> Block:
+    if not rules:
+        return (
+            f"No rule was found{' within strata' * in_strata}: no two of the leading features make a "
+            "large enough cohort with a cancer in it."
+        )
+    rows: list[Row] = [
+        [
+            *[in_words(rule.stratum)] * in_strata,
+            rule.name,
+            in_words(rule.terms),
+            ", ".join(f"{found.counts.rounded(size):,}" for size in rule.sizes),
+            *found.yield_cells(found.measured[site].cohorts[rule.name]),
+        ]
+        for rule in rules
+    ]
+    columns = [
+        *["Stratum"] * in_strata,
+        "Rule",
+        "Who is in the cohort",
+        "Best for a size of at least",
+        *YIELD_COLUMNS,
+    ]
+    if in_strata:
+        note = (
+            "Lift and reach are within the stratum. One with few cancers gives a rule that is largely "
+            "chance: read its interval."
+        )
+        return Table(
+            f"table_5_{site}",
+            "Table 5. Method B: rules within strata",
+            columns,
+            rows,
+            note,
+            folded=True,
+            grouped=True,
+        )
+    note = (
+        "Chosen on validation rows, and measured on test rows, with 95% intervals. Each feature means at "
+        "least one such event. "
+        "A rule of three features is listed where it did better on validation rows than any pair."
+    )
+    return Table(f"table_4_{site}", "Table 4. Method B: rules for everyone", columns, rows, note)
+
+
+def _reach(found: Findings, site: str) -> Block:
+    cohorts, counts = found.measured[site].reach, found.counts
+    if not cohorts:
+        return "No cohort is invited for this site."
+    rows: list[Row] = []
+    for column, label in next(iter(cohorts.values())):
+        for name, by_group in cohorts.items():
+            own = by_group[column, label]
+            invited = counts.figure(
+                lambda a, b: proportion("invited", a, a + b), (own.tp + own.fp, own.fn + own.tn), PERCENT
+            )
+            found_and_missed = (
+                counts.count(own.tp),
+                counts.count(own.fn),
+                counts.figure(reach, (own.tp, own.fn), PERCENT),
+            )
+            rows.append(
+                [
+                    spoken(name) if name == BY_RISK else name,
+                    f"{spoken(column)}: {label}",
+                    invited,
+                    *found_and_missed,
+                ]
+            )
+    rows.sort(key=lambda row: list(cohorts).index(str(row[0]).lower()))
+    return Table(
+        f"reach_{site}",
+        "Who each cohort reaches and misses",
+        [
+            "Cohort",
+            "Group",
+            "Share of the group invited",
+            "Cancers reached",
+            "Cancers missed",
+            "Share of cancers reached",
+        ],
+        rows,
+        "Counts are of test rows. A group that uses a service less is reached less by a cohort that "
+        "rests on that service.",
+        folded=True,
+        grouped=True,
+    )
+
+
+def _importance(found: Findings, site: str) -> Table:
+    ranked, top = found.records[site].importance, found.population.rules.top
+    by_shap = sorted(ranked, key=lambda own: -own.shap)
+    rows: list[Row] = [
+        [
+            own.feature,
+            found.features[own.feature].words,
+            *(number_cell(order.index(own) + 1) for order in (ranked, by_shap)),
+            number_cell(own.gain, TENTHS),
+            number_cell(own.shap, AREA),
+            _DIRECTIONS[own.direction],
+        ]
+        for own in dict.fromkeys([*ranked[:top], *by_shap[:top]])
+    ]
+    columns = [
+        "Feature",
+        "Meaning",
+        "Rank by gain",
+        "Rank by SHAP",
+        "Gain",
+        "Mean absolute SHAP",
+        "Direction",
+    ]
+    return Table(f"importance_{site}", "The leading features in words", columns, rows, folded=True)
+
+
+def _description(found: Findings, site: str) -> Table:
+    census, number = found.census, list(found.population.sites).index(site)
+    cases = int(census.cases[number].sum())
+    groups = [(cases, census.case_sums[:, number])]
+    groups.append((int(census.at_risk[number].sum()) - cases, census.sums[:, number] - groups[0][1]))
+    shown = set(map(fold, [*USUAL_SUBGROUPS, *found.study.report.subgroups]))
+    counts = [
+        own.feature for own in found.records[site].importance if found.features[own.feature].kind == "count"
+    ]
+    rows: list[Row] = [["People", *(found.counts.count(people) for people, _ in groups)]]
+    for column, feature in enumerate(found.design):
+        if feature.kind == "level" and fold(feature.source) in shown and census.holders[column]:
+            holders = [(int(sums[0, column]), people - int(sums[0, column])) for people, sums in groups]
+            shares = (
+                found.counts.figure(lambda a, b: proportion("share", a, a + b), own, PERCENT)
+                for own in holders
+            )
+            rows.append([feature.words[0].upper() + feature.words[1:], *shares])
+        elif feature.kind == "number" or feature.name in counts[:COUNTS_DESCRIBED]:
+            unknown = [0 if feature.of_events else int(sums[0, column + 1]) for _, sums in groups]
+            means = (
+                _mean(found, people - blank, *sums[:, column])
+                for (people, sums), blank in zip(groups, unknown, strict=True)
+            )
+            rows.append([f"{'Times: ' * feature.of_events}{feature.words}: mean (SD)", *means])
+    title = "Table 2. Those who went on to have this cancer, and those who did not"
+    return Table(
+        f"table_2_{site}",
+        title,
+        ["", "Cancer", "No such cancer"],
+        rows,
+        "Everyone at risk, in all splits.",
+        folded=True,
+    )
+
+
+def _mean(found: Findings, people: int, total: float, squares: float) -> Cell:
+    # A total of a few events is a small count.
+    if people < 2 or found.counts.is_small(people, round(total) if total % 1 == 0 else 0):
+        return undefined_cell("too few")
+    spread = np.sqrt(max(squares - total**2 / people, 0) / (people - 1))
+    return Cell(RATIO(total / people), RATIO.rounded(total / people), f"({RATIO(spread)})")
+
+
+def _curve(found: Findings, site: str) -> Table:
+    own = found.measured[site]
+    rows: list[Row] = [
+        [*found.yield_cells(full), found.yield_cells(baseline)[2]]
+        for full, baseline in zip(own.curve, own.baseline_curve, strict=True)
+    ]
+    return Table(
+        f"lift_{site}", "Figure 4 in numbers", [*YIELD_COLUMNS, "Lift, demographics only"], rows, folded=True
+    )

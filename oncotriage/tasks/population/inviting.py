@@ -1,0 +1,105 @@
+"""The people to invite for one site: those at highest risk, or those whom a rule picks."""
+
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from oncotriage.casefinding.choosing import site_records
+from oncotriage.casefinding.measuring import BY_RISK
+from oncotriage.casefinding.queries import as_sql, in_words
+from oncotriage.casefinding.rules import Rule, meeting
+from oncotriage.cohorts.partitions import Partition
+from oncotriage.cohorts.population import People
+from oncotriage.errors import UserError
+from oncotriage.models.locked import LockedModel
+from oncotriage.storage.exports import write_table
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks.population.evaluation import site_models
+from oncotriage.tasks.population.scoring import go_through, open_for
+from oncotriage.tasks.population.source import population_of
+from oncotriage.tasks.scoring import study_for
+
+
+def find_rule(model: LockedModel, name: str) -> tuple[str, Rule]:
+    site_models(model)
+    for site, record in site_records(model).items():
+        for rule in record.rules:
+            if rule.name == name.lower():
+                return site, rule
+    raise UserError(
+        f"Model {model.id} has no rule {name!r}. Its report's tables 4 and 5 name them, as in bladder-1."
+    )
+
+
+def rule_as_sql(workspace: Workspace, model: LockedModel, name: str, as_of: date) -> dict[str, Any]:
+    site, rule = find_rule(model, name)
+    sql = as_sql(rule, site, study_for(model, workspace.study()), site_models(model).plan.design, as_of)
+    return {
+        "model": model.id,
+        "site": site,
+        "cohort": rule.name,
+        "words": in_words([*rule.stratum, *rule.terms]),
+        "sql": sql,
+    }
+
+
+def invite_people(
+    workspace: Workspace,
+    model: LockedModel,
+    site: str,
+    rule: Rule | None,
+    capacity: int | None,
+    out: Path,
+    as_of: date,
+) -> dict[str, Any]:
+    """Highest risk first. A `capacity` cuts a rule's list short, and takes the place of the locked threshold."""
+    predictor, records, study = site_models(model), site_records(model), model.study
+    if site not in records:
+        raise UserError(f"Model {model.id} has no site {site!r}. Its sites are {', '.join(records)}.")
+    record, column = records[site], list(population_of(study).sites).index(site)
+    if not record.informative:
+        raise UserError(f"Nobody can be invited for {site}: its model is not clearly better than chance.")
+    if record.threshold is None and not (rule or capacity):
+        raise UserError(f"{site} has no threshold, as the study's `capacity` is too small. Give --capacity.")
+
+    def first(rows: pd.DataFrame) -> pd.DataFrame:
+        """Ties are settled by lot."""
+        return rows.sort_values(["score", "draw"], ascending=False)[:capacity]
+
+    def describe(people: People, _: Partition) -> pd.DataFrame:
+        taken = people.at_risk[:, column]
+        if rule:
+            taken = taken & meeting([*rule.stratum, *rule.terms], predictor.plan.design, people.matrix).all(
+                axis=1
+            )
+        score = predictor.log_odds(people.matrix[taken], site).astype(np.float32)
+        kept = {
+            name: people.measured.values[people.measured.find(name) or ""][taken] for name in kept_columns
+        }
+        rows = pd.DataFrame(
+            {"id": people.ids.array[taken], "score": score, "draw": people.draw[taken]}
+            | {f"kept:{name}": own for name, own in kept.items()}
+        )
+        return first(rows if rule or capacity else rows[score >= (record.threshold or 0)])
+
+    source = open_for(workspace, model)
+    kept_columns = source.study.cohort.keep
+    with go_through(source, model, as_of, describe) as today:
+        today.checked.require_sound()
+        rows = first(pd.concat(today.frames(), ignore_index=True))
+    risk, cohort = expit(record.log_odds(rows["score"].to_numpy())), rule.name if rule else BY_RISK
+    about = {"site": site, "cohort": cohort, "cut_off": today.cut_off.isoformat(), "model": model.id}
+    kept = {name: rows[f"kept:{name}"] for name in kept_columns}
+    write_table(pd.DataFrame({study.cohort.id: rows["id"], **kept, "risk": risk, **about}), out)
+    return about | {
+        "out": str(out),
+        "rows": len(rows),
+        "at_risk": int(today.census.at_risk[column].sum()),
+        "least_risk": float(risk.min()) if len(risk) else None,
+        "words": in_words([*rule.stratum, *rule.terms]) if rule else None,
+        "cautions": today.cautions,
+    }

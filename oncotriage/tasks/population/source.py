@@ -1,0 +1,148 @@
+"""A population's cleaned tables, and the partitions in which they are worked through."""
+
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import partial, reduce
+from operator import add
+from pathlib import Path
+from typing import Self, TypeVar
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from oncotriage.cohorts.building import require_columns
+from oncotriage.cohorts.counting import TableCount, count_rows, set_aside
+from oncotriage.cohorts.linkage import refuse_lost_zeros
+from oncotriage.cohorts.outcomes import table_complete_to
+from oncotriage.cohorts.partitions import PARTS, Partition, count_cleaned, cut
+from oncotriage.cohorts.tables import CleanedFile
+from oncotriage.errors import UserError
+from oncotriage.progress import step
+from oncotriage.schemas.measurements import Kind
+from oncotriage.schemas.population_settings import PopulationSettings
+from oncotriage.schemas.study import Study
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks.checking import Checked, judge_tables
+from oncotriage.tasks.ingest import ingest
+from oncotriage.tasks.workers import Workers
+
+ROWS_A_PARTITION = 12_000_000
+ROWS_TO_LOOK_AT = 3_000_000  # to learn a column's kind, or where a table ends
+Result = TypeVar("Result")
+
+
+def population_of(study: Study) -> PopulationSettings:
+    if not study.population:
+        raise UserError("This is for a study with a `population` section, and a model trained on one.")
+    return study.population
+
+
+def local_workers(study: Study) -> Workers:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return Workers(population_of(study).workers or min(cores or 1, 4))
+
+
+@contextmanager
+def long_run(workspace: Workspace) -> Iterator[Path]:
+    """The lock, and a folder for a run's rows. What a killed run left there is cleared first."""
+    folder = workspace.cache / "population"
+    # With one thread each, sums come out the same here as on a cluster's workers.
+    with workspace.locked(), threadpool_limits(1):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Holds no patient's data, and so can be sent to a worker."""
+
+    workspace: Workspace
+    study: Study
+    files: Mapping[str, Sequence[CleanedFile]]
+    kinds: Mapping[str, Kind]
+    rows: int
+
+    @classmethod
+    def open(
+        cls, workspace: Workspace, study: Study, workers: Workers, kinds: Mapping[str, Kind] | None = None
+    ) -> Self:
+        """`kinds` are a locked model's."""
+        with step("Reading the extracts") as advance:
+            files = ingest(workspace.prepare(), study, workers=workers, on_progress=advance)
+        born = study.cohort_table.born
+        stated = {**(kinds or {}), **({born: Kind(type="category"), "age": Kind()} if born else {})}
+        source = cls(workspace, study, files, stated, count_cleaned(files))
+        with source.sample() as tables:
+            require_columns(tables)
+            for name in study.rule_columns:
+                tables.require_column(name, "in a rule")
+            return replace(source, kinds=tables.kinds(study.cohort.table))
+
+    @contextmanager
+    def partition(self, parts: range) -> Iterator[Partition]:
+        with (
+            tempfile.TemporaryDirectory(dir=self.workspace.cache, prefix="spill-") as scratch,
+            Partition(self.study, self.files, Path(scratch), self.kinds, parts) as tables,
+        ):
+            yield tables
+
+    def whole(self) -> AbstractContextManager[Partition]:
+        """Everyone: for queries that keep little in memory."""
+        return self.partition(range(PARTS))
+
+    def sample(self) -> AbstractContextManager[Partition]:
+        """Enough people, at random, to show what the tables are like."""
+        return self.partition(range(min(PARTS, math.ceil(PARTS * ROWS_TO_LOOK_AT / max(self.rows, 1)))))
+
+    def partitions(self, workers: Workers) -> list[range]:
+        """Small enough for memory, and as many as keeps every worker busy to the end."""
+        return cut(workers.count * math.ceil(max(self.rows, 1) / ROWS_A_PARTITION / workers.count))
+
+    def complete_to(self, tables: Sequence[str], as_of: date) -> dict[str, date | None]:
+        with self.sample() as sample:
+            return {
+                name: self.study.tables[name].complete_to or table_complete_to(sample, name, as_of)
+                for name in tables
+            }
+
+    def work_through(
+        self, description: str, work: Callable[[Partition], Result], workers: Workers, scratch: Path
+    ) -> tuple[list[Result], Checked]:
+        """Do `work` on each partition, and account for every row on the way."""
+        partitions = self.partitions(workers)
+        jobs = [partial(_on_partition, self, parts, work, scratch) for parts in partitions]
+        with step(description) as advance:
+            results, counts = zip(*workers.run_all("partition", jobs, advance), strict=True)
+        totals = {name: reduce(add, (own[name] for own in counts)) for name in self.files}
+        rejected = (pd.read_parquet(_rejected_file(scratch, parts)) for parts in partitions)
+        with self.sample() as tables:
+            return list(results), judge_tables(self.workspace, tables, totals, rejected)
+
+
+def _on_partition(
+    source: Source, parts: range, work: Callable[[Partition], Result], scratch: Path
+) -> tuple[Result, dict[str, TableCount]]:
+    with source.partition(parts) as tables:
+        tables.connection.execute("set threads = 1")  # the other cores have partitions of their own
+        refuse_lost_zeros(tables)
+        counts = {name: count_rows(tables, name) for name in source.files}
+        faulty = [name for name, own in counts.items() if own.rejected or name == source.study.cohort.table]
+        rejected = pd.concat([set_aside(tables, name) for name in faulty], ignore_index=True)
+        rejected.astype({"file": "str", "sheet": "str", "reason": "str"}).to_parquet(
+            _rejected_file(scratch, parts)
+        )
+        return work(tables), counts
+
+
+def _rejected_file(scratch: Path, parts: range) -> Path:
+    return scratch / f"rejected-{parts[0]:02}.parquet"
