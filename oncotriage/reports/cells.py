@@ -81,7 +81,8 @@ def range_cell(estimates: Sequence[Estimate], style: Style) -> Cell:
     if len(values) < len(estimates):
         return undefined_cell(next(each.reason or "" for each in estimates if each.value is None))
     least, most = style.rounded(min(values)), style.rounded(max(values))
-    text = style(least) if least == most else f"{style(least)} to {style(most)}"
+    joined = f"{style(least).rstrip('%')}{DASH}" if least >= 0 else f"{style(least)} to "
+    text = style(least) if least == most else joined + style(most)
     value = least if least == most else f"{least:g} to {most:g}"
     limits = [limit for each in estimates for limit in (each.lower, each.upper)]
     known = [limit for limit in limits if limit is not None]

@@ -201,6 +201,12 @@ class Chart:
         return "".join(entries), down + 12 if entries else self.height
 
 
+def stamped(svg: str, words: str) -> str:
+    """The chart with small print in its top right corner, for when it is seen apart from its page."""
+    label = f'<text x="99%" y="8" text-anchor="end" font-size="9" fill="{RED}">{_escaped(words)}</text>'
+    return f"{svg.removesuffix('</svg>')}{label}</svg>"
+
+
 def rows_chart(labels: Sequence[str], x: Axis, width: int = 440) -> Chart:
     """A chart with a labelled row for each of `labels`, at y = 0, 1, 2... from the top."""
     short = [label if len(label) <= 30 else f"{label[:14]}\u2026{label[-15:]}" for label in labels]

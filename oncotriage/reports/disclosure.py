@@ -5,7 +5,7 @@ five and its rates are worked out from the rounded counts, so that no total, per
 difference between tables gives the hidden one back. A page with none is exact.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import TypeVar
@@ -24,23 +24,48 @@ STEP = 5
 class Disclosure:
     up_to: int = 7  # the largest count that is hidden; 0 hides nothing
     rounding: bool = True
+    least: int = 1  # the smallest count that is hidden
     met_small: bool = False
+    met_crowd: bool = False
 
     @classmethod
     def protect(cls, build: Callable[["Disclosure"], Built], up_to: int = 7) -> Built:
         """Build with exact counts, and again with rounded ones if that met a small count."""
         trial = cls(up_to, rounding=False)
         built = build(trial)
+        if trial.met_crowd:
+            return build(cls(up_to + STEP // 2, least=0))
         return build(cls(up_to)) if trial.met_small else built
 
     def is_small(self, *counts: int) -> bool:
-        small = any(0 < abs(count) <= self.up_to for count in counts)
+        small = any(self.least <= abs(count) <= self.up_to for count in counts)
         self.met_small |= small
         return small
 
     def notice(self, counts: Iterable[int]) -> None:
         """Take account of counts that are not shown, but that subtraction would give."""
         self.is_small(*counts)
+
+    def notice_parts(self, parts: Sequence[int]) -> None:
+        """Take account of counts whose total is also shown.
+
+        Seven hidden parts of a hidden total must each be 1. A page with such a crowd hides a wider range.
+        """
+        hidden = sum(0 < part <= self.up_to for part in parts)
+        rest = [self._bounds(part) for part in parts if part > self.up_to]
+        low, high = self._bounds(sum(parts))
+        all_least = high - sum(each[0] for each in rest) <= hidden
+        all_most = low - sum(each[1] for each in rest) >= hidden * self.up_to
+        self.met_crowd |= bool(hidden) and (all_least or all_most)
+
+    def _bounds(self, count: int) -> tuple[int, int]:
+        """What a reader of a rounded page knows of a count."""
+        if count <= self.up_to:
+            return 1, self.up_to
+        shown = Disclosure(self.up_to).rounded(count)
+        return max(
+            shown - STEP // 2, self.up_to + 1
+        ) if shown - STEP > self.up_to else self.up_to + 1, shown + STEP // 2
 
     def rounded(self, count: float) -> int:
         """A count that is not small, as it may be shown."""
@@ -54,12 +79,14 @@ class Disclosure:
 
     def count(self, count: int) -> Cell:
         shown = self.shown(count)
-        hidden = f"1{DASH}{self.up_to}"
+        hidden = f"{self.least}{DASH}{self.up_to}"
         return Cell(hidden, hidden, tone="quiet") if shown is None else Cell(f"{shown:,}", shown)
 
     def figure(self, statistic: Callable[..., Estimate], counts: Iterable[int], style: Style) -> Cell:
         """A statistic of counts that do not overlap. With a hidden count, the range that it could take."""
-        options = [(1, self.up_to) if self.is_small(count) else (self.rounded(count),) for count in counts]
+        options = [
+            (self.least, self.up_to) if self.is_small(count) else (self.rounded(count),) for count in counts
+        ]
         return range_cell([statistic(*possible) for possible in product(*options)], style)
 
     def cuts(self, *below: Counts) -> Counts:
@@ -86,7 +113,8 @@ class Disclosure:
         if not self.rounding:
             return f"No count in this report's tables is from 1 to {self.up_to}, so they are exact."
         return (
-            f"Counts from 1 to {self.up_to} are hidden. So that they cannot be worked out, other counts "
+            f"Counts from {self.least} to {self.up_to} are hidden. So that they cannot be worked out, "
+            "other counts "
             "are rounded "
             f"to the nearest {STEP} and rates come from the rounded counts: parts may not add up to "
             "their total. "

@@ -13,6 +13,7 @@ import jinja2
 import pandas as pd
 
 from oncotriage.reports.cells import Cell
+from oncotriage.reports.charts import stamped
 from oncotriage.storage.exports import spreadsheet_safe
 from oncotriage.storage.files import read_json, write_file, write_json
 
@@ -26,7 +27,7 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell | str]]
     note: str = ""
-    folded: bool = False  # closed on screen until asked for; always printed
+    folded: bool = False  # closed, on screen and on paper, until it is opened
     grouped: bool = False  # the first column is shown as a heading over each run of rows
 
 
@@ -48,7 +49,7 @@ class Gallery:
 @dataclass(frozen=True)
 class Callout:
     title: str
-    lines: Sequence[str] = ()
+    lines: Sequence[str | tuple[str, str]] = ()  # a pair starts with a lead in bold
     tone: str = ""  # good, fair or poor
 
 
@@ -113,7 +114,11 @@ def write_page(page: Page, path: Path) -> Path:
     """Write the page, and its exports in `<name>_files`, in place of any that an earlier page left there."""
     folder = path.with_name(f"{path.stem}_files")
     tables = [block for block in page.blocks() if isinstance(block, Table)]
-    files = {f"{block.name}.svg": block.svg for block in page.blocks() if isinstance(block, Figure)}
+    files = {
+        f"{block.name}.svg": stamped(block.svg, "Simulated data") if page.simulated else block.svg
+        for block in page.blocks()
+        if isinstance(block, Figure)
+    }
     files |= _table_files(tables, page.simulated)
     index = folder / "index.json"
     earlier = read_json(index)["files"] if index.exists() else []
@@ -151,7 +156,8 @@ def _table_files(tables: list[Table], simulated: bool) -> dict[str, str]:
     files = {}
     for table, (header, *rows) in zip(tables, flat, strict=True):
         text = io.StringIO()
-        csv.writer(text).writerows([safe.get(value, value) for value in row] for row in [header, *rows])
+        lines = [[*header, "Data"], *([*row, "simulated"] for row in rows)] if simulated else [header, *rows]
+        csv.writer(text).writerows([safe.get(value, value) for value in line] for line in lines)
         files[f"{table.name}.csv"] = "\ufeff" + text.getvalue()  # the mark makes Excel read UTF-8
         about = {"format": FORMAT, "title": table.title, "note": table.note, "simulated": simulated}
         records = [dict(zip(header, row, strict=True)) for row in rows]

@@ -8,6 +8,7 @@ from oncotriage.stats.performance import FAST_TRACK, Performance, Plan
 from oncotriage.stats.thresholds import Accuracy
 
 FEWEST_EVENTS = 10  # with fewer cancers or non-cancers, ranking and calibration are not judged
+USEFUL_AUC = 0.6
 CLOSE = (0.8, 1.25)  # an O/E or slope in here is close enough to 1...
 NEAR = (2 / 3, 1.5)  # ...if its whole interval is in here
 CURVE_TOLERANCE = (
@@ -58,9 +59,9 @@ def judge(
 
 
 def _ranking(auc: Estimate) -> Answer:
-    if auc.lower is not None and auc.lower > 0.5:
+    if auc.lower is not None and auc.lower > 0.5 and (auc.value or 0) >= USEFUL_AUC:
         return Answer.YES
-    return Answer.NO if auc.upper is not None and auc.upper < 0.6 else Answer.UNCERTAIN
+    return Answer.NO if auc.upper is not None and auc.upper < USEFUL_AUC else Answer.UNCERTAIN
 
 
 def judge_ratio(ratio: Estimate) -> Answer:

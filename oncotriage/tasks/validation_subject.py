@@ -12,6 +12,7 @@ from oncotriage.models.locked import LockedModel
 from oncotriage.models.scoring import as_inputs
 from oncotriage.reports.validation.subject import Census, Development, Distribution, Importance, LockedBands
 from oncotriage.schemas.labels import SEX_COLUMNS, categorical
+from oncotriage.schemas.measurements import Column
 from oncotriage.schemas.study import Study
 from oncotriage.stats.arrays import Flags, Floats
 from oncotriage.stats.discrimination import auc
@@ -19,6 +20,7 @@ from oncotriage.stats.evaluation import EVERYONE
 from oncotriage.stats.roc import TwoByTwo
 
 SHAP_ROWS = 300
+FEWEST_FOR_DIRECTION = 20
 _SEXES = {"F": "female", "M": "male"}
 
 
@@ -84,7 +86,26 @@ def importance(model: LockedModel, rows: Cohort, scored: Flags, seed: int) -> li
     values = as_inputs(model.inputs, rows.measured.take(chosen), len(chosen)).values
     shap, gain = model.predictor.contributions(values, rows.groups[chosen]), model.predictor.gain()
     sizes = {name: float(np.abs(each - each.mean()).mean()) for name, each in shap.items()}
-    return [Importance(name, sizes.get(name), gain.get(name)) for name in {**sizes, **gain}]
+    return [
+        Importance(name, sizes.get(name), gain.get(name), _direction(values.get(name), shap.get(name)))
+        for name in {**sizes, **gain}
+    ]
+
+
+def _direction(column: Column | None, shap: Floats | None) -> str:
+    if shap is None or not isinstance(column, np.ndarray):
+        return ""
+    known = ~np.isnan(column)
+    if known.sum() < FEWEST_FOR_DIRECTION or not (np.ptp(column[known]) and np.ptp(shap[known])):
+        return ""
+    agreement = np.corrcoef(pd.Series(column[known]).rank(), shap[known])[0, 1]
+    return (
+        "has a mixed effect"
+        if abs(agreement) < 0.5
+        else "raises the score"
+        if agreement > 0
+        else "lowers the score"
+    )
 
 
 def _table(evidence: RuleOutEvidence | None) -> TwoByTwo | None:

@@ -130,9 +130,12 @@ def _on_the_day(t: Tabulator) -> Table:
         if each is None:
             return [t.disclosure.count(0), *[number_cell(None)] * 6]
         t.disclosure.notice([full.sample.n - each.sample.n, full.sample.events - each.sample.events])
-        shares = ((RULE_OUT, "specificity"), (RULE_OUT, "npv"), (FAST_TRACK, "sensitivity"))
+        ruled_out = [
+            t.rule_share(each, RULE_OUT, name) if each.rules[RULE_OUT].trials("npv") else number_cell(None)
+            for name in ("specificity", "npv")
+        ]
         estimates = (t.estimate(each, name) for name in ("auc", "oe_ratio"))
-        return [*t.sizes(each), *estimates, *(t.rule_share(each, *share) for share in shares)]
+        return [*t.sizes(each), *estimates, *ruled_out, t.rule_share(each, FAST_TRACK, "sensitivity")]
 
     columns = [
         "Patients scored",

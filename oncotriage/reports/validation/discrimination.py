@@ -23,7 +23,10 @@ def _roc(t: Tabulator, performance: Performance, small: bool) -> Chart | None:
         if other := t.coarse_roc(contest.result.comparator_roc):
             chart.line(other[1] / other[1][-1], other[0] / other[0][-1], colour, contest.comparator.name)
     chart.line(fp / fp[-1], tp / tp[-1], BLUE, "" if small else "Model")
-    for rule, colour in ((RULE_OUT, GREEN), (FAST_TRACK, RED)):
+    one_cut_off = (
+        small or not t.evaluation.groups
+    )  # the groups' own cut-offs are no point on the pooled curve
+    for rule, colour in ((RULE_OUT, GREEN), (FAST_TRACK, RED)) if one_cut_off else ():
         table = performance.rules[rule].table if rule in performance.rules else None
         if table and table.tn and not t.disclosure.is_small(table.tp, table.fp, table.fn, table.tn):
             found, flagged = t.disclosure.blurred(np.array([table.tp, table.fp]))

@@ -34,7 +34,8 @@ def model_section(t: Tabulator) -> Section:
     if t.subject.importance:
         ranked = sorted(t.subject.importance, key=lambda each: -(each.shap or 0))
         rows: list[Row] = [
-            [each.feature, number_cell(each.shap, AREA), number_cell(each.gain, PERCENT)] for each in ranked
+            [each.feature, number_cell(each.shap, AREA), number_cell(each.gain, PERCENT), each.direction]
+            for each in ranked
         ]
         blocks += [
             Gallery(list(_bars(t))),
@@ -43,7 +44,7 @@ def model_section(t: Tabulator) -> Section:
             Table(
                 "importance",
                 "Importance of every input",
-                ["Input", "Mean absolute SHAP value", "Share of gain"],
+                ["Input", "Mean absolute SHAP value", "Share of gain", "A higher value"],
                 rows,
                 folded=True,
             ),

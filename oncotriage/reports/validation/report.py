@@ -1,5 +1,7 @@
 """The validation report: one page for `train`, `validate` and `evaluate`."""
 
+from dataclasses import astuple
+from itertools import groupby
 from pathlib import Path
 
 from oncotriage.reports.disclosure import Disclosure
@@ -18,11 +20,47 @@ from oncotriage.reports.validation.tabulator import Tabulator
 from oncotriage.reports.validation.tripod import tripod_section
 from oncotriage.reports.validation.usefulness import usefulness_section
 from oncotriage.reports.validation.verdict import verdict_section
-from oncotriage.stats.evaluation import Evaluation
+from oncotriage.stats.evaluation import EVERYONE, Evaluation
+
+
+def _notice_totals(t: Tabulator) -> None:
+    """Each way in which the report divides up a count that it also shows whole."""
+    divisions = [
+        [
+            [
+                each.sample.n,
+                each.sample.events,
+                each.sample.n - each.sample.events,
+                *(int(cell) for rule in each.rules.values() for cell in rule.cells),
+            ]
+            for each in parts
+        ]
+        for parts in (t.evaluation.groups, *t.evaluation.subgroups.values())
+    ]
+    for contest in t.evaluation.contests:
+        for parts in contest.exchanges.values():
+            divisions += [
+                [list(astuple(each)) for *_, each in same]
+                for _, same in groupby(parts, key=lambda part: part[0])
+            ]
+        divisions += [[list(astuple(each)) for _, each in grades] for grades in contest.by_severity.values()]
+    for groups in t.subject.census.values():
+        divisions.append(
+            [
+                [each.events, each.cancers, each.non_cancers]
+                for group, each in groups.items()
+                if group != EVERYONE
+            ]
+        )
+    divisions.append([[rows, cancers or 0] for _, rows, cancers in t.subject.left_out])
+    for division in divisions:
+        for counts in zip(*division, strict=True):
+            t.disclosure.notice_parts(counts)
 
 
 def _page(t: Tabulator) -> Page:
     subject, disclosure = t.subject, t.disclosure
+    _notice_totals(t)
     sections = [
         verdict_section(t),
         patients_section(t),

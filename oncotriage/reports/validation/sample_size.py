@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from oncotriage.reports.cells import Cell, number_cell, toned_cell, undefined_cell
 from oncotriage.reports.page import Block, Callout, Section, Table
 from oncotriage.reports.validation.tabulator import TOO_FEW, Row, Tabulator
-from oncotriage.stats.performance import Performance
+from oncotriage.stats.performance import AT_SPECIFICITY, RULE_OUT, Performance
 from oncotriage.stats.sample_size import development_size, r2_from_auc, ruled_out_needed
 
 CRITERIA = {
@@ -47,6 +47,8 @@ def _rule_out(t: Tabulator, rule: str) -> Table:
 
     def row(each: Performance) -> Row:
         accuracy = (each.chosen | each.rules).get(rule)
+        if rule == RULE_OUT and accuracy and not accuracy.trials("npv"):
+            accuracy = each.chosen.get(AT_SPECIFICITY)
         npv = t.share(accuracy, "npv")
         if accuracy is None or npv.tone == "quiet":
             return [t.disclosure.count(accuracy.trials("npv") if accuracy else 0), npv, number_cell(None)]
@@ -63,6 +65,10 @@ def _rule_out(t: Tabulator, rule: str) -> Table:
         "must be ruled out "
         f"for the NPV's lower 95% limit to reach {100 * goal:g}%."
     )
+    if rule == RULE_OUT:
+        note += (
+            f" A group with no rule-out band is shown on its ROC curve, at {t.plan.rule_out:.0%} specificity."
+        )
     return t.by_group(
         "sample_size_rule_out",
         "Sample size for the NPV goal",

@@ -48,6 +48,7 @@ class Importance:
     feature: str
     shap: float | None  # the mean size of its contribution to the score
     gain: float | None  # its share of the trees' gain
+    direction: str = ""  # what a higher value does to the score
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,9 @@ class Tabulator:
     def expected(self, expected: float, patients: int) -> Cell:
         if self.disclosure.is_small(patients):
             return undefined_cell(TOO_FEW)
-        return number_cell(expected) if self.disclosure.rounding else number_cell(expected, TENTHS)
+        if self.disclosure.rounding and expected > self.disclosure.up_to:
+            return number_cell(self.disclosure.rounded(expected))
+        return number_cell(expected, TENTHS)
 
     def share_of(self, some: int, total: int, style: Style = PERCENT, interval: bool = True) -> Cell:
         if self.disclosure.is_small(total):

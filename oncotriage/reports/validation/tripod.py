@@ -144,6 +144,6 @@ def tripod_section(t: Tabulator) -> Section:
         [
             "For writing the study up. The items are paraphrased: submit the official checklist (Collins "
             "et al., BMJ 2024).",
-            Table("tripod_ai", "Checklist", columns, rows, folded=True, grouped=True),
+            Table("tripod_ai", "Checklist", columns, rows, grouped=True),
         ],
     )

@@ -9,7 +9,16 @@ from oncotriage.reports.validation.subject import Subject
 from oncotriage.reports.validation.tabulator import Tabulator
 from oncotriage.stats.evaluation import Evaluation
 from oncotriage.stats.performance import FAST_TRACK, RULE_OUT, Performance, threshold_name
-from oncotriage.stats.verdict import CLOSE, FEWEST_EVENTS, NEAR, Answer, Verdict, judge, judge_ratio
+from oncotriage.stats.verdict import (
+    CLOSE,
+    FEWEST_EVENTS,
+    NEAR,
+    USEFUL_AUC,
+    Answer,
+    Verdict,
+    judge,
+    judge_ratio,
+)
 
 YES, UNCERTAIN, NO, NOT_OFFERED = Answer
 _TONES = {YES: "good", UNCERTAIN: "fair", NO: "poor", NOT_OFFERED: "none"}
@@ -31,6 +40,14 @@ def _listed(names: Sequence[str]) -> str:
     return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
 
 
+def _among(some: Sequence[str], labels: Sequence[str]) -> str:
+    """Where something holds, in the fewest words: nothing if there is only one group."""
+    rest = [label for label in labels if label not in some]
+    if not rest:
+        return " in every group" * (len(labels) > 1)
+    return f" in every group but {_listed(rest)}" if len(rest) + 1 < len(some) else f" in {_listed(some)}"
+
+
 class _Findings:
     """Where each use got each answer."""
 
@@ -44,20 +61,18 @@ class _Findings:
 
     def where(self, use: str, answer: Answer, brief: bool = False) -> str:
         groups = self.groups(use, answer)
-        if len(groups) == len(self.labels):
-            return " in every group" * (len(groups) > 1)
-        return (
-            f" in {len(groups)} of {len(self.labels)} groups"
-            if brief and len(groups) > 3
-            else f" in {_listed(groups)}"
-        )
+        if brief and 3 < len(groups) < len(self.labels) - 2:
+            return f" in {len(groups)} of {len(self.labels)} groups"
+        return _among(groups, self.labels)
 
     def sentences(self, use: str, wording: dict[Answer, str]) -> str:
-        return " ".join(
-            text.format(self.where(use, answer))
+        """A sentence for each answer that was given, which starts with where."""
+        clauses = (
+            f"{self.where(use, answer)}, {text}".lstrip(", ")
             for answer, text in wording.items()
             if self.groups(use, answer)
         )
+        return " ".join(f"{clause[0].upper()}{clause[1:]}." for clause in clauses)
 
 
 def headline(evaluation: Evaluation, subject: Subject) -> tuple[str, str]:
@@ -66,7 +81,7 @@ def headline(evaluation: Evaluation, subject: Subject) -> tuple[str, str]:
     if not found.groups("ranking", YES):
         if found.groups("ranking", UNCERTAIN):
             return "Not shown to be fit for use: these data do not show that it ranks cancers first.", "poor"
-        return "Not fit for use: it ranks patients no better than chance.", "poor"
+        return "Not fit for use: it ranks patients little or no better than chance.", "poor"
     parts = [
         f"{'Promising' if subject.caveat else 'Fit'} for deciding who is seen "
         f"first{found.where('ranking', YES, True)}."
@@ -78,7 +93,7 @@ def headline(evaluation: Evaluation, subject: Subject) -> tuple[str, str]:
     else:
         parts.append("Not shown to be safe for ruling out.")
     if found.groups("risks", NO):
-        parts.append(f"Its risks are off{found.where('risks', NO, True)}.")
+        parts.append(f"Its risks need recalibrating{found.where('risks', NO, True)}.")
     if subject.caveat:
         parts.append("It still needs an independent test.")
     answers = {answer for verdict in found.verdicts for answer in vars(verdict).values()}
@@ -93,40 +108,42 @@ def verdict_summary(evaluation: Evaluation, subject: Subject) -> dict[str, Any]:
     return {"headline": words, "tone": tone, "groups": dict(zip(found.labels, answers, strict=True))}
 
 
-def _uses(t: Tabulator) -> Iterator[str]:
+def _uses(t: Tabulator) -> Iterator[tuple[str, str]]:
     found, goal = _Findings(t.evaluation, t.subject), f"{100 * t.plan.npv_goal:g}%"
     rule = judged_rule(t.evaluation)
     ranking = {
-        YES: "Patients with cancer rank above those without{}.",
-        UNCERTAIN: "The data cannot show that it beats chance{}.",
-        NO: "It does no better than chance{}.",
+        YES: "patients with cancer rank clearly above those without",
+        UNCERTAIN: "the data do not show that it ranks patients usefully",
+        NO: "it does little or no better than chance",
     }
-    yield "Who goes first: " + found.sentences("ranking", ranking)
+    yield "Who goes first", found.sentences("ranking", ranking)
     rule_out = {
-        YES: f"At least {goal} of those ruled out are free of cancer{{}}.",
-        UNCERTAIN: f"The goal that {goal} of those ruled out are free of cancer is not confirmed{{}}.",
-        NO: f"Fewer than {goal} of those ruled out were free of cancer{{}}: do not rule out on this "
-        "evidence.",
-        NOT_OFFERED: "Nobody is ruled out{}." if rule else "No cut-off was given, so none is judged.",
+        YES: f"at least {goal} of those ruled out are free of cancer",
+        UNCERTAIN: f"the data cannot confirm that {goal} of those ruled out are free of cancer",
+        NO: f"fewer than {goal} of those ruled out were free of cancer: do not rule out on this evidence",
+        NOT_OFFERED: "nobody is ruled out",
     }
     below = "" if rule in (RULE_OUT, None) else f" below {t.cut_off(float(rule or 0)).text}"
-    yield f"Ruling out{below}: " + found.sentences("rule_out", rule_out)
+    yield (
+        f"Ruling out{below}",
+        found.sentences("rule_out", rule_out) if rule else "No cut-off was given, so none is judged.",
+    )
     if FAST_TRACK in t.evaluation.overall.rules:
         target = f"{t.plan.fast_track:.0%}"
         fast_track = {
-            YES: f"The band catches about {target} of cancers, or more{{}}.",
-            UNCERTAIN: f"Whether it catches {target} of cancers is uncertain{{}}.",
-            NO: f"It catches clearly fewer than {target} of cancers{{}}.",
-            NOT_OFFERED: "Nobody is fast-tracked{}.",
+            YES: f"the band catches about {target} of cancers or more",
+            UNCERTAIN: f"the data cannot confirm that the band catches {target} of cancers",
+            NO: f"the band catches clearly fewer than {target} of cancers",
+            NOT_OFFERED: "nobody is fast-tracked",
         }
-        yield "Fast-tracking: " + found.sentences("fast_track", fast_track)
+        yield "Fast-tracking", found.sentences("fast_track", fast_track)
     risks = {
-        YES: "Predicted risks match what happened{}.",
-        UNCERTAIN: "The data cannot confirm the predicted risks{}.",
-        NO: "Predicted risks are clearly off{}: recalibrate before quoting them.",
-        NOT_OFFERED: f"Not judged, as {t.plan.why_uncalibrated(t.evaluation.overall.sample)}.",
+        YES: "predicted risks match what happened",
+        UNCERTAIN: "the data cannot confirm the predicted risks",
+        NO: "predicted risks are clearly off: recalibrate before quoting them",
     }
-    yield "Quoting a risk to a patient: " + found.sentences("risks", risks)
+    why_not = t.plan.why_uncalibrated(t.evaluation.overall.sample)
+    yield "Quoting a risk", f"Not judged, as {why_not}." if why_not else found.sentences("risks", risks)
 
 
 def _subgroup_doubts(t: Tabulator) -> Iterator[str]:
@@ -161,13 +178,7 @@ def _doubts(t: Tabulator) -> Iterator[str]:
     if short := [
         each.label for each in evaluation.judged if each.sample.n < max(each.needed.values(), default=10**9)
     ]:
-        where = (
-            ""
-            if not evaluation.groups
-            else " in every group"
-            if len(short) == len(evaluation.groups)
-            else f" in {_listed(short)}"
-        )
+        where = _among(short, [each.label for each in evaluation.judged])
         yield f"There are too few patients for precise estimates{where}. See Sample size."
     yield from _subgroup_doubts(t)
     if unscored := sum(cancers or 0 for _, _, cancers in subject.left_out):
@@ -206,17 +217,21 @@ def _tiles(t: Tabulator) -> Tiles:
                 "1 means that risks are right on average",
             )
         )
-    if rule and rule == judged_rule(t.evaluation) and not t.plan.case_control:
-        npv, missed = (t.rule_share(overall, rule, name).text for name in ("npv", "miss_rate"))
-        meaning = f"{npv} of them had no cancer; {missed} of cancers were among them"
+    if (
+        rule
+        and rule == judged_rule(t.evaluation)
+        and overall.rules[rule].trials("npv")
+        and not t.plan.case_control
+    ):
+        meaning = f"of whom {t.rule_share(overall, rule, 'npv').text} had no cancer"
         tiles.append(("Ruled out", t.rule_share(overall, rule, "share_negative"), meaning))
     if FAST_TRACK in overall.rules and not t.plan.case_control:
         share = t.rule_share(overall, FAST_TRACK, "share_positive").text
         tiles.append(
             (
-                "Cancers fast-tracked",
+                "Fast-tracked",
                 t.rule_share(overall, FAST_TRACK, "sensitivity"),
-                f"by fast-tracking {share} of patients",
+                f"of cancers, in {share} of patients",
             )
         )
     return Tiles(tiles)
@@ -237,7 +252,7 @@ def verdict_section(t: Tabulator) -> Section:
         ]
 
     rules = (
-        "Ranking: the AUC's lower 95% limit is above 0.5. "
+        f"Ranking: the AUC is at least {USEFUL_AUC}, with a lower 95% limit above 0.5. "
         f"Risks: observed/expected and the slope are from {CLOSE[0]} to {CLOSE[1]}, with intervals "
         f"inside {NEAR[0]:.2f} to {NEAR[1]}. "
         f"Rule-out: the NPV's lower limit is at least {100 * t.plan.npv_goal:g}%. Verdicts use the exact "
