@@ -15,6 +15,7 @@ from oncotriage.stats.arrays import Floats
 
 Matrix = NDArray[np.float32]
 GROUP = "(group)"  # stands for the group among the inputs' names
+_ROWS_AT_ONCE = 2048
 _TAIL_ROWS, _TAIL_SHARE = 5, 0.0005  # values further out than both are clipped
 
 
@@ -44,10 +45,6 @@ class Scaling(Section):
         scaled = np.arcsinh(values / knee) if knee else values
         mean, spread = float(scaled.mean()), float(scaled.std()) or 1.0
         return cls(name=name, low=low, high=high, knee=knee, mean=mean, spread=spread, continuous=continuous)
-
-    def apply(self, column: Floats) -> Floats:
-        values = np.minimum(np.maximum(column, self.low), self.high)
-        return ((np.arcsinh(values / self.knee) if self.knee else values) - self.mean) / self.spread
 
 
 def _rounded(value: float, values: Floats) -> float:
@@ -84,11 +81,22 @@ class Encoder(Section):
         levels = [name for name, own in self.categories.items() for _ in own]
         return [*(number.name for number in self.numbers), *levels, *[GROUP] * len(self.groups)]
 
+    @cached_property
+    def _scalings(self) -> Floats:
+        fields = [(n.low, n.high, n.knee or None, n.mean, n.spread) for n in self.numbers]
+        return np.array(fields, float).reshape(-1, 5, 1).transpose(1, 0, 2)
+
     def encode(self, values: Mapping[str, Column], groups: pd.Categorical) -> Matrix:
         matrix = np.empty((len(self.owners), len(groups)), np.float32)
-        for row, number in enumerate(self.numbers):
-            matrix[row] = number.apply(np.asarray(values[number.name], float))
         row = len(self.numbers)
+        columns = [np.asarray(values[number.name], float) for number in self.numbers]
+        low, high, knee, mean, spread = self._scalings
+        bent = np.flatnonzero(~np.isnan(knee))
+        for start in range(0, len(groups) if columns else 0, _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            block = np.minimum(np.maximum(np.array([column[rows] for column in columns]), low), high)
+            block[bent] = np.arcsinh(block[bent] / knee[bent])
+            matrix[:row, rows] = (block - mean) / spread
         for column, levels in [
             *((values[name], own) for name, own in self.categories.items()),
             (groups, self.groups),

@@ -11,6 +11,9 @@ from oncotriage.schemas.catalogue import find_analyte
 from oncotriage.schemas.measurements import Measurements
 from oncotriage.schemas.tables import failures
 
+_LARGEST = float(np.finfo(float).max)
+_REQUEST_ROWS = 1000
+
 
 def input_schema(inputs: Sequence[Input]) -> pa.DataFrameSchema:
     return pa.DataFrameSchema({declared.name: _column(declared) for declared in inputs})
@@ -19,12 +22,24 @@ def input_schema(inputs: Sequence[Input]) -> pa.DataFrameSchema:
 def _column(declared: Input) -> pa.Column:
     if declared.type == "category":
         return pa.Column("category", nullable=True)
-    analyte = find_analyte(declared.name)
-    low, high = (0, analyte.possible[1]) if analyte else (-np.inf, np.inf)  # `<x` can be stored as 0
-    check = pa.Check(lambda values: values.between(low, high) & np.isfinite(values), name=declared.name)
-    return pa.Column(float, check, nullable=True)
+    low, high = _limits(declared.name)
+    return pa.Column(
+        float, pa.Check(lambda values: values.between(low, high), name=declared.name), nullable=True
+    )
+
+
+def _limits(name: str) -> tuple[float, float]:
+    analyte = find_analyte(name)
+    return (0, analyte.possible[1]) if analyte else (-_LARGEST, _LARGEST)  # `<x` can be stored as 0
 
 
 def guard_inputs(inputs: Sequence[Input], measured: Measurements) -> None:
+    """pandera takes longer over a few rows than a request may, so it sees those only if one is out of range."""
+    numbers = [declared.name for declared in inputs if declared.type == "number"]
+    if numbers and len(measured.values[numbers[0]]) <= _REQUEST_ROWS:
+        values = np.array([measured.values[name] for name in numbers]).T
+        low, high = np.array([_limits(name) for name in numbers]).T
+        if values.dtype == float and not ((values < low) | (values > high)).any():
+            return
     if broken := failures(input_schema(inputs), measured.frame()):
         raise InternalError(f"impossible values of {', '.join(broken)} got past cleaning")

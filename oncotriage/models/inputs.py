@@ -65,7 +65,8 @@ def input_faults(inputs: Sequence[Input], measured: Measurements) -> Iterator[tu
 
 def input_gaps(inputs: Sequence[Input], measured: Measurements) -> Iterator[tuple[str, NDArray[np.bool_]]]:
     """Reasons not to score, each with its rows: values that are needed and not there."""
-    missing = {declared.name: pd.isna(measured.values[declared.name]) for declared in inputs}
+    columns = {declared.name: measured.values[declared.name] for declared in inputs}
+    missing = {n: c.isna() if isinstance(c, pd.Categorical) else np.isnan(c) for n, c in columns.items()}
     for declared in inputs:
         if declared.required:
             yield f"{declared.name}: missing", missing[declared.name]

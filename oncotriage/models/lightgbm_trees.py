@@ -1,6 +1,7 @@
 """LightGBM. No other module imports it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import lightgbm
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from oncotriage.models.encoding import Matrix
 from oncotriage.models.sample import Sample
+from oncotriage.models.tree_shap import Split, TreeShap
 from oncotriage.models.tuning import Range, Settings
 from oncotriage.stats.arrays import Floats
 
@@ -42,21 +44,36 @@ _ROWS_WORTH_THREADS = 100_000
 class Trees:
     booster: lightgbm.Booster
 
-    def _predict(self, matrix: Matrix, **options: Any) -> Floats:
-        threads = 0 if len(matrix) > _ROWS_WORTH_THREADS else 1
-        return np.asarray(self.booster.predict(matrix, num_threads=threads, **options), float)
-
     def log_odds(self, matrix: Matrix) -> Floats:
-        return self._predict(matrix, raw_score=True)
+        threads = 0 if len(matrix) > _ROWS_WORTH_THREADS else 1
+        return np.asarray(self.booster.predict(matrix, num_threads=threads, raw_score=True), float)
 
     def contributions(self, matrix: Matrix) -> Floats:
-        return self._predict(matrix, pred_contrib=True)[:, :-1]
+        return self._shap.contributions(matrix)
+
+    @cached_property
+    def _shap(self) -> TreeShap:
+        trees = self.booster.dump_model()["tree_info"]
+        return TreeShap((_tree(tree["tree_structure"]) for tree in trees), self.booster.num_feature())
 
     def gain(self, columns: int) -> Floats:
         return np.asarray(self.booster.feature_importance("gain"), float)
 
     def to_bytes(self) -> bytes:
         return self.booster.model_to_string().encode()
+
+
+def _tree(node: dict[str, Any]) -> Split | float:
+    if "split_feature" not in node:
+        return float(node["leaf_value"])
+    left, threshold = node["left_child"], node["threshold"]
+    missing_left = (
+        node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
+    )  # else it counts as 0
+    share = left.get("internal_count", left.get("leaf_count")) / node["internal_count"]
+    return Split(
+        node["split_feature"], threshold, missing_left, _tree(left), _tree(node["right_child"]), share
+    )
 
 
 def from_bytes(content: bytes) -> Trees:

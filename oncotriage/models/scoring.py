@@ -98,7 +98,7 @@ def why_not_scored(
         input_gaps(predictor.inputs, measured),
         predictor.refusals(measured.values),
     ):
-        if rows.any():
+        if np.count_nonzero(rows):
             codes[rows & (codes < 0)] = len(reasons)
             reasons.append(reason)
     return categorical(reasons, codes)

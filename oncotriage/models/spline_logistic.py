@@ -115,9 +115,8 @@ class SplineLogistic(Section):
 
     def log_odds(self, matrix: Matrix) -> NDArray[np.float64]:
         starts = range(0, max(len(matrix), 1), _ROWS_AT_ONCE)
-        return self.intercept + np.concatenate(
-            [self._effects(matrix[i : i + _ROWS_AT_ONCE]).sum(axis=1) for i in starts]
-        )
+        sums = [self._effects(matrix[i : i + _ROWS_AT_ONCE]).sum(axis=1) for i in starts]
+        return np.asarray(self.intercept + np.concatenate(sums))
 
     def contributions(self, matrix: Matrix) -> NDArray[np.float64]:
         """Each matrix column's part of the log odds, less its usual part."""

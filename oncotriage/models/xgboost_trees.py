@@ -1,6 +1,8 @@
 """XGBoost. No other module imports it."""
 
+import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 
 from oncotriage.models.encoding import Matrix
 from oncotriage.models.sample import Sample
+from oncotriage.models.tree_shap import Split, TreeShap
 from oncotriage.models.tuning import Range, Settings
 from oncotriage.stats.arrays import Floats
 
@@ -34,16 +37,28 @@ class Trees:
         return np.asarray(self.booster.inplace_predict(matrix, predict_type="margin"), float)
 
     def contributions(self, matrix: Matrix) -> Floats:
-        return np.asarray(
-            self.booster.predict(xgboost.DMatrix(matrix, nthread=1), pred_contribs=True)[:, :-1], float
-        )
+        return self._shap.contributions(matrix)
 
-    def gain(self, columns: int) -> Floats:
-        gains = self.booster.get_score(importance_type="total_gain")
+    @cached_property
+    def _shap(self) -> TreeShap:
+        trees = self.booster.get_dump(with_stats=True, dump_format="json")
+        return TreeShap((_tree(json.loads(tree)) for tree in trees), self.booster.num_features())
+
+    def gain(self, columns: int, kind: str = "total_gain") -> Floats:
+        gains = self.booster.get_score(importance_type=kind)
         return np.array([gains.get(f"f{column}", 0) for column in range(columns)], float)
 
     def to_bytes(self) -> bytes:
         return bytes(self.booster.save_raw("ubj"))
+
+
+def _tree(node: dict[str, Any]) -> Split | float:
+    if "leaf" in node:
+        return float(node["leaf"])
+    left, right = sorted(node["children"], key=lambda child: child["nodeid"] != node["yes"])
+    below = float(np.nextafter(np.float32(node["split_condition"]), np.float32(-np.inf)))
+    column, missing_left = int(node["split"].removeprefix("f")), node["missing"] == node["yes"]
+    return Split(column, below, missing_left, _tree(left), _tree(right), left["cover"] / node["cover"])
 
 
 def from_bytes(content: bytes) -> Trees:

@@ -51,13 +51,27 @@ class Measurements:
 
 
 def numbers(name: str, kind: Kind, readings: Readings, code: str | None = None) -> Measurements:
-    """Readings as a numeric feature. Outside the catalogue no unit can be converted, so only one is accepted."""
-    value, fault = readings.value, np.where(readings.note >= FIRST_FAULT, readings.note, 0).astype(np.int8)
-    if not find_analyte(code or name) and len(readings.unit.categories):
-        foreign = np.append(readings.unit.categories != unit_key(kind.unit or ""), False)[readings.unit.codes]
-        fault[foreign & ~np.isnan(value)] = Note.WRONG_UNIT
-        value = np.where(foreign, np.nan, value)
-    return Measurements({name: value}, {name: fault} if fault.any() else {})
+    """Readings as a numeric feature."""
+    return stacked_numbers({name: (kind, code or name)}, readings)
+
+
+def stacked_numbers(features: Mapping[str, tuple[Kind, str]], readings: Readings) -> Measurements:
+    """Readings of several features, one whole column after another. Each has its kind and its test's code.
+
+    Outside the catalogue no unit can be converted, so only one is accepted.
+    """
+    shape = (len(features), len(readings.value) // len(features))
+    faults = np.where(readings.note >= FIRST_FAULT, readings.note, 0).astype(np.int8).reshape(shape)
+    values = dict(zip(features, readings.value.reshape(shape), strict=True))
+    if units := readings.unit.categories.tolist():
+        for row, (name, (kind, code)) in enumerate(features.items()):
+            if not find_analyte(code):
+                others = np.array([*(unit != unit_key(kind.unit or "") for unit in units), False])
+                foreign = others[readings.unit.codes.reshape(shape)[row]]
+                faults[row, foreign & ~np.isnan(values[name])] = Note.WRONG_UNIT
+                values[name] = np.where(foreign, np.nan, values[name])
+    found = zip(features, faults, np.count_nonzero(faults, axis=1), strict=True)
+    return Measurements({**values}, {name: notes for name, notes, any_fault in found if any_fault})
 
 
 def labels(name: str, cells: pd.Categorical, relabel: Mapping[str, str] | None = None) -> pd.Categorical:
@@ -82,4 +96,8 @@ def replaced(cells: pd.Categorical, relabel: Mapping[str, str] | None) -> pd.Cat
     """Cells with the study's replacements made, such as `none: 0`."""
     if not relabel:
         return cells
-    return relabelled(cells, lambda text: relabel.get(category(text) or "", text))
+    return relabelled(cells, lambda text: replacement(text, relabel))
+
+
+def replacement(text: str, relabel: Mapping[str, str]) -> str:
+    return relabel.get(category(text) or "", text)

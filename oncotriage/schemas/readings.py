@@ -9,13 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from oncotriage.schemas.catalogue import Analyte, find_analyte, unit_key
-from oncotriage.schemas.labels import BLANKS, categorical, fold, relabelled
+from oncotriage.schemas.labels import BLANKS, FEW, categorical, fold, relabelled
 from oncotriage.schemas.values import FIRST_MISSING, DecimalMark, Note, parse_value
 
 Floats = NDArray[np.float64]
 Censoring = Literal["zero", "half", "limit"]
 _SHARE_OF_LIMIT = {"zero": 0.0, "half": 0.5, "limit": 1.0}
-_SMALLEST_BATCH = 20  # fewer values say nothing about their unit through their median
+SMALLEST_BATCH = 20  # fewer values say nothing about their unit through their median
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,9 @@ class ValueRules:
     decimal: DecimalMark | None = None
     below_limit: Censoring = "zero"
     units: Mapping[str, str] = field(default_factory=dict)  # by name, for values that state none
+    one_source: bool = (
+        True  # whether the cells came together, so that their median says something of their unit
+    )
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,10 @@ def read_values(
     written, note, below, inline_units = _parse(cells, rules.decimal)
     unit = _stated_units(names, inline_units, units, rules.units)
     analytes = [*map(find_analyte, names.categories.tolist()), None]
+    usable = note < FIRST_MISSING
     value = _standardised(analytes, names.codes, written, unit, note, below)
+    if rules.one_source:
+        _doubt_suspect_batches(analytes, names.codes, written, unit, note, usable)
     value[below] *= _SHARE_OF_LIMIT[rules.below_limit]
     value[note >= FIRST_MISSING] = np.nan
     return Readings(value, note, written, unit)
@@ -56,15 +62,17 @@ def _parse(
     cells: pd.Categorical, decimal: DecimalMark | None
 ) -> tuple[Floats, NDArray[np.int8], NDArray[np.bool_], pd.Categorical]:
     """Parse each distinct cell once, and plain numbers all together."""
-    texts = cells.categories.astype("str")
-    pattern = r"-?[0-9]{1,30}" if decimal == "," else r"-?[0-9]{1,30}(\.[0-9]+)?(e-[0-9]{1,3})?"
-    plain = np.asarray(texts.str.fullmatch(pattern))
+    texts = cells.categories.astype("str", copy=False)
     size = len(texts) + 1  # the last entry serves missing cells
     number, note, below = np.full(size, np.nan), np.zeros(size, np.int8), np.zeros(size, bool)
-    number[:-1][plain] = texts[plain].astype("float64[pyarrow]")
     note[-1] = Note.BLANK
-    others = np.flatnonzero(~plain)
-    parsed = [parse_value(text, decimal) for text in texts[others].tolist()]
+    others = np.arange(len(texts))
+    if len(texts) > FEW:
+        pattern = r"-?[0-9]{1,30}" if decimal == "," else r"-?[0-9]{1,30}(\.[0-9]{1,40})?(e-[0-9]{1,2})?"
+        plain = np.asarray(texts.str.fullmatch(pattern))
+        number[:-1][plain] = texts[plain].astype("float64[pyarrow]")
+        others, texts = others[~plain], texts[~plain]
+    parsed = [parse_value(text, decimal) for text in texts.tolist()]
     number[others] = [value.number for value in parsed]
     note[others] = [value.note for value in parsed]
     below[others] = [value.below for value in parsed]
@@ -129,12 +137,22 @@ def _standardised(
     note[usable & (written == 0) & (least > 0)] = Note.ZERO
     note[in_other & (below | ((written >= least) & (written <= most)))] = Note.UNCLEAR_UNIT
     note[usable & np.isnan(factor)] = Note.WRONG_UNIT
+    return value
+
+
+def _doubt_suspect_batches(
+    analytes: list[Analyte | None],
+    which: NDArray[Any],
+    written: Floats,
+    unit: pd.Categorical,
+    note: NDArray[np.int8],
+    usable: NDArray[np.bool_],
+) -> None:
     for index, analyte in enumerate(analytes):
-        if analyte and analyte.suspect and len(written) >= _SMALLEST_BATCH:
-            batch = usable & unstated & (which == index)
+        if analyte and analyte.suspect and len(written) >= SMALLEST_BATCH:
+            batch = usable & (unit.codes < 0) & (which == index)
             if _median_is_suspect(analyte, written[batch]):
                 note[batch] = Note.UNCLEAR_UNIT
-    return value
 
 
 def _ranges(analyte: Analyte | None) -> tuple[float, ...]:
@@ -151,6 +169,6 @@ def _factor(analyte: Analyte | None, unit: str) -> float | None:
 
 
 def _median_is_suspect(analyte: Analyte, written: Floats) -> bool:
-    return len(written) >= _SMALLEST_BATCH and any(
+    return len(written) >= SMALLEST_BATCH and any(
         low <= np.median(written) <= high for low, high in analyte.suspect.values()
     )

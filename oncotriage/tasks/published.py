@@ -36,7 +36,7 @@ USUAL_IDS = ("id", "referral_id", "patient_id", "patient", "participant", "perso
 def score_file_alone(path: Path, file: ModelFile, id_column: str | None = None) -> pd.DataFrame:
     """One row out for each row of a file that has a column for each of the model's inputs."""
     predictor = Published.alone(file)
-    names = [name for declared in predictor.inputs for name in _spellings(declared.name)]
+    names = [name for declared in predictor.inputs for name in spellings(declared.name)]
     units = ["unit", *(f"{name}_unit{s}" for name in names for s in ("", "s"))]
     wanted = {
         fold(name): name for name in [*units, *USUAL_IDS, *names] if fold(name) != fold(id_column or "")
@@ -65,7 +65,7 @@ def score_file_alone(path: Path, file: ModelFile, id_column: str | None = None) 
     return output_table(scores.assign(id=ids), found or "row", predictor, file.name)
 
 
-def _spellings(name: str) -> list[str]:
+def spellings(name: str) -> list[str]:
     analyte = find_analyte(name)
     others = [analyte.code, analyte.name, *analyte.codes] if analyte else []
     return [*others, *(sorted(SEX_COLUMNS) if fold(name) in SEX_COLUMNS else []), name]
@@ -83,7 +83,7 @@ def _with_units(
     cells: pd.Categorical, name: str, columns: Mapping[str, pd.Categorical], alone: bool
 ) -> pd.Categorical:
     """Cells with their row's unit, from a column such as `fit_unit`, or `unit` where there is one test."""
-    named = [*(f"{own}_unit{s}" for own in _spellings(name) for s in ("", "s")), *["unit"] * alone]
+    named = [*(f"{own}_unit{s}" for own in spellings(name) for s in ("", "s")), *["unit"] * alone]
     units = next((columns[column] for column in named if column in columns), None)
     if units is None:
         return cells

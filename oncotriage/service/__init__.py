@@ -1,0 +1,1 @@
+"""HTTP and HL7 in front of the scoring path."""

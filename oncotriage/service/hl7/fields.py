@@ -1,0 +1,85 @@
+"""A message's fields as plain text, whatever its separators, and text as fields in the usual separators."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import hl7
+
+NULL = '""'  # HL7's way to say that a value is no more
+_ESCAPES = {"|": "F", "^": "S", "&": "T", "~": "R", "\\": "E", "\r": ".br"}
+_ESCAPED = {code: f"\\X{code:02X}\\" for code in range(32)} | {
+    ord(c): f"\\{e}\\" for c, e in _ESCAPES.items()
+}
+_SEQUENCE = re.compile(r"[FSTREHN]|\.br|X(?:[0-9A-Fa-f]{2})+")
+_MOMENT = re.compile(r"\d{8}(?:\d\d){0,3}(?:\.\d{1,4})?(?:[+-]\d{4})?", re.ASCII)
+Field = list[list[list[str]]]  # by repetition, component and subcomponent
+
+
+class Rejection(Exception):
+    """Why a message is not accepted. `code` is from HL7's table 0357. The text quotes nothing from the message."""
+
+    def __init__(self, code: int, text: str, place: str = "") -> None:
+        super().__init__(text)
+        self.code, self.place = code, place
+
+
+def field(segment: hl7.Segment | None, number: int) -> Field:
+    def nested(node: Any, depth: int) -> Any:
+        if not depth:
+            return _unescaped(segment, node)
+        return [nested(part, depth - 1) for part in ([node] if isinstance(node, str) else node or [""])]
+
+    found: Field = nested(segment[number] if segment and number < len(segment) else "", 3)
+    return found
+
+
+def _unescaped(segment: Any, text: str) -> str:
+    """The library drops a sequence that it does not know, which could change a number, so such text stays as it is."""
+    if segment is None or segment.esc not in text:
+        return text
+    parts = text.split(segment.esc)
+    if len(parts) % 2 == 0 or not all(map(_SEQUENCE.fullmatch, parts[1::2])):
+        return text
+    return str(hl7.util.unescape(segment, text, {"H": "", "N": ""}))
+
+
+def components(segment: hl7.Segment | None, number: int) -> list[str]:
+    """Of the first repetition."""
+    return ["" if own[0] == NULL else own[0].strip() for own in field(segment, number)[0]]
+
+
+def text(segment: hl7.Segment | None, number: int, component: int = 1) -> str:
+    found = components(segment, number)
+    return found[component - 1] if component <= len(found) else ""
+
+
+def escape(plain: str) -> str:
+    return plain.translate(_ESCAPED)
+
+
+def copied(segment: hl7.Segment | None, number: int) -> str:
+    """A field of theirs, to stand in a message of ours."""
+    return "~".join("^".join("&".join(map(escape, own)) for own in one) for one in field(segment, number))
+
+
+def segment_of(name: str, fields: dict[int, str]) -> str:
+    """`fields` are by number, and already escaped. MSH-1 is the separator itself."""
+    first = 2 if name == "MSH" else 1
+    return "|".join([name, *(fields.get(number, "") for number in range(first, max(fields) + 1))]).rstrip("|")
+
+
+def joined(segments: Sequence[str]) -> str:
+    return "\r".join(segments) + "\r"
+
+
+def moment(written: str) -> datetime | None:
+    """A date with perhaps a time. As in extracts, any time zone is dropped: the clock on the wall dates the event."""
+    if not _MOMENT.fullmatch(written):
+        return None
+    try:
+        found: datetime = hl7.parse_datetime(written)
+    except ValueError:
+        return None
+    return found.replace(tzinfo=None, microsecond=0)
