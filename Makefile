@@ -10,7 +10,7 @@ install: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13) and "oncotriage needs Python 3.11 to 3.13: try `make PYTHON=python3.12 ...`")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --native-tls --compile-bytecode --python .venv --constraint constraints.txt --editable '.[dev]' \
+	$(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python .venv --constraint constraints.txt --editable '.[dev]' \
 		|| $(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
@@ -30,5 +30,5 @@ benchmarks: install
 	$(BIN)/python -m benchmarks
 
 constraints: install
-	echo uv | $(BIN)/uv pip compile --quiet --native-tls --universal --python-version 3.11 --all-extras \
+	echo uv | $(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 --all-extras \
 		--no-header --no-annotate --output-file constraints.txt pyproject.toml -
