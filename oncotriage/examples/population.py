@@ -37,7 +37,7 @@ def write(folder: Path, seed: int = 0, scale: float = 1.0, outcome_years: int = 
     people = round(PEOPLE * scale)
     inflation = float(np.clip(8_000_000 / people, 1, 60))
     (folder / "data").mkdir(parents=True, exist_ok=True)
-    _codes("diagnoses")  # the ICD-10 library must not load in two threads at once
+    codes_of("diagnoses")  # the ICD-10 library must not load in two threads at once
 
     def write_area(first: int) -> None:
         tables = simulate(first, min(PEOPLE_A_FILE, people - first), seed, inflation, outcome_years)
@@ -65,7 +65,7 @@ def simulate(first: int, count: int, seed: int, inflation: float, outcome_years:
         weight = frailty * (1 - less_often)
         person = np.repeat(np.arange(count, dtype=np.int32), random.poisson(rate * weight / weight.mean()))
         days = random.integers(-HISTORY_DAYS, last_day + 1, len(person), np.int16)
-        events[name] = Events(person, days, _draw(random, _codes(name)[1], len(person)))
+        events[name] = Events(person, days, _draw(random, codes_of(name)[1], len(person)))
 
     def add(table: str, person: Array, day: Array, prefixes: tuple[str, ...]) -> None:
         code = random.choice(np.flatnonzero(_starting(table, prefixes)), len(person))
@@ -132,7 +132,7 @@ def _as_table(name: str, events: Events, ids: Array, last_seen: Array) -> pa.Tab
     rows = np.argsort(events.day, kind="stable")
     person, day, code = (column[rows] for column in events)
     alive = day <= last_seen[person]
-    codes = pa.DictionaryArray.from_arrays(code[alive], pa.array(_codes(name)[0]))
+    codes = pa.DictionaryArray.from_arrays(code[alive], pa.array(codes_of(name)[0]))
     return pa.table(
         {"person_id": ids[person[alive]], "date": CUT_OFF + day[alive], facts.CODE_COLUMNS[name]: codes}
     )
@@ -145,11 +145,11 @@ def _draw(random: np.random.Generator, weights: Any, count: int) -> Array:
 
 @cache
 def _starting(table: str, prefixes: tuple[str, ...]) -> Array:
-    return np.array([code.startswith(prefixes) for code in _codes(table)[0]])
+    return np.array([code.startswith(prefixes) for code in codes_of(table)[0]])
 
 
 @cache
-def _codes(table: str) -> tuple[list[str], Array]:
+def codes_of(table: str) -> tuple[list[str], Array]:
     """A table's codes, and how common each is. Cancers come only from the model of risk."""
     if table != "diagnoses":
         return list(facts.CODES[table]), np.array(list(facts.CODES[table].values()), float)

@@ -77,7 +77,7 @@ model:
 
 comparators: [nice-2005-3, bristol-birmingham, caper, nice-2005-1, nice-2005-2]
 
-bands: {fast_track: 0.33}             # the sensitivity of the NICE rules in the paper
+bands: {fast_track: 0.33}             # about the sensitivity at which the paper compares scores
 
 report:
   incidence:                          # illustrative: worked back from the paper's PPVs and likelihood ratios

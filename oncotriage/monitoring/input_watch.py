@@ -204,13 +204,17 @@ def note_rejects(state: State, faults: dict[str, str], night: int) -> None:
 
 
 def learn_feed(state: State, feed: Feed, last: int) -> None:
-    """Take a feed's references from its rows up to `last`."""
+    """Take those references that a feed still lacks from its rows up to `last`."""
     days, rows = np.unique(feed.day[feed.day <= last], return_counts=True)
-    if cadence := Cadence.learn(days, rows.astype(float), feed.gives_outcomes):
+    if feed.name not in state.cadence and (
+        cadence := Cadence.learn(days, rows.astype(float), feed.gives_outcomes)
+    ):
         state.cadence[feed.name] = cadence
         state.last_rows[feed.name] = int(days[rows >= cadence.fewest_rows][-1])
     state.assays_of[feed.name] = tuple(name for name, results in feed.inputs.items() if results.assay)
     for name, results in feed.inputs.items():
+        if name in state.lags:
+            continue
         state.lags[name] = results.lag
         if usual := Usual.learn(feed, name, int(days[0]) if len(days) else last, last):
             state.usual[name] = usual

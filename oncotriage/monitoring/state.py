@@ -21,6 +21,7 @@ class Challenger:
     routine: bool = False  # no incident called for it
     without: tuple[str, ...] = ()  # inputs that have gone for good
     evidence: str = ""
+    won_on: int = 0
 
 
 @dataclass(frozen=True)

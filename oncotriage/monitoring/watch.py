@@ -16,6 +16,8 @@ from oncotriage.monitoring.state import Challenger, Promotion, Readings, State
 from oncotriage.monitoring.succession import change_champion
 from oncotriage.schemas.monitor_settings import MonitorSettings
 
+APPROVAL_DAYS = 180  # a winner that waits longer no longer stands in the way of another
+
 
 class CannotRetrain(Exception):
     """The data do not give a model. The night goes on, and says why."""
@@ -77,6 +79,8 @@ class Watch:
         if fault := broken_feed(state, champion):
             state.decision = f"nothing is fitted or judged while incident {fault.number} is open"
             return readings
+        for kind in [kind for kind, winner in state.waiting.items() if night > winner.won_on + APPROVAL_DAYS]:
+            state.judged[state.waiting.pop(kind).model] += f"; nobody approved it in {APPROVAL_DAYS} days"
         if state.challenger:
             self._judge(state.challenger, referrals, holds, matured_to)
         if state.champion == champion.id:
@@ -115,7 +119,7 @@ class Watch:
             )
             state.decision = f"{challenger.model} won, and is promoted"
         else:
-            state.waiting[challenger.kind] = challenger
+            state.waiting[challenger.kind] = replace(challenger, won_on=state.night)
             command = f"oncotriage promote {challenger.model} --by NAME"
             body = f"{what}has beaten {state.champion}.\n{why}review its report, then `{command}`."
             state.alerts.append(

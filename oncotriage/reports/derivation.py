@@ -13,14 +13,19 @@ from oncotriage.schemas.model_file import ModelFile
 from oncotriage.stats.estimate import Estimate
 
 Evidence = Mapping[str, Any]
+_TOPICS = ("Gives", "Caution", "Valid for", "Source")
 _TEST = ["Chi-squared", "df", "p"]
 _UPDATES = {"keep": "Keep", "intercept": "New intercept", "recalibrate": "Recalibrate", "revise": "Revise"}
 
 
 def derivation_blocks(
-    file: ModelFile | None, evidence: Evidence, key: str, disclosure: Disclosure, folded: bool = False
+    file: ModelFile | None, evidence: Evidence, key: str, disclosure: Disclosure, label: str = ""
 ) -> Iterator[Block]:
-    """`file` is None for a network. `key` starts the names of the exports."""
+    """`file` is None for a network. `key` starts the names of the exports. Only a comparator has a `label`."""
+    about, folded = card(file) if file else None, bool(label)
+    lines = (
+        [f"{topic}: {text}" for topic, text in about["about"].items() if topic in _TOPICS] if about else []
+    )
     if "folds" in evidence:
         disclosure.notice([evidence["rows"] - evidence["events"]])
         rows, events, left_out = (
@@ -28,14 +33,22 @@ def derivation_blocks(
         )
         method = "Conditional logistic regression" if evidence["matched"] else "Logistic regression"
         gaps = f" {left_out} more had a gap{' or a must-refer finding' * evidence['matched']}, and were left out."
-        yield (
-            f"{method if file else 'A network with one hidden layer'}, fitted to {rows} development rows, "
-            f"{events} with the outcome.{gaps * bool(evidence['left_out'])}"
+        lines.append(
+            f"{method if file else 'Weight decay and pruning'}, on {rows} development rows, {events} with the outcome."
+            + gaps * bool(evidence["left_out"])
         )
-    if file:
-        yield from _card(file, key, folded or "folds" in evidence)
-    if "update" in evidence and file:
-        yield from _update(file, evidence, key)
+    title = file.title if file else "A network with one hidden layer"
+    yield Callout(f"{label}: {title}" if label else title, lines, "fair" if file and file.caution else "")
+    if about:
+        figures = [
+            [row["name"], _figure(row["value"]), row["source"], row["note"]] for row in about["figures"]
+        ]
+        columns = ["Term", "Figure", "Source", "Note"]
+        yield Table(
+            f"{key}_figures", about["weights"], columns, figures, folded=folded or "folds" in evidence
+        )
+    if "update" in evidence:
+        yield from _update(evidence, key)
     if "univariable" in evidence:
         yield from _equation(evidence, key, folded, disclosure)
     if "shapes" in evidence:
@@ -49,31 +62,13 @@ def _figure(value: float) -> Cell:
     return Cell(f"{float(f'{value:.4g}'):,.10g}".replace("-", "\u2212"), float(f"{value:.4g}"))
 
 
-def _card(file: ModelFile, key: str, folded: bool) -> Iterator[Block]:
-    about = card(file)
-    lines = [
-        f"{label}: {text}"
-        for label, text in about["about"].items()
-        if label in ("Gives", "Caution", "Valid for", "Source")
-    ]
-    yield Callout(about["title"], lines, "fair" if file.caution else "")
-    rows = [[row["name"], _figure(row["value"]), row["source"], row["note"]] for row in about["figures"]]
-    yield Table(
-        f"{key}_figures",
-        f"{file.name}: {about['weights'].lower()}",
-        ["Term", "Figure", "Source", "Note"],
-        rows,
-        folded=folded,
-    )
-
-
 def _test(test: Mapping[str, float] | None) -> list[Cell | str]:
     if not test or "p" not in test:
         return ["", "", ""]
     return [number_cell(test["chi2"], TENTHS), number_cell(test["df"]), p_cell(test["p"])]
 
 
-def _update(file: ModelFile, evidence: Evidence, key: str) -> Iterator[Block]:
+def _update(evidence: Evidence, key: str) -> Iterator[Block]:
     update = evidence["update"]
     if "updates" not in update:
         yield "The score was given a risk by logistic regression on the development rows."
@@ -117,7 +112,7 @@ def _equation(evidence: Evidence, key: str, folded: bool, disclosure: Disclosure
             if row
             else ["", "", ""]
         )
-        together = _ratio(row) if row else "not in the model"
+        together = _ratio(row) if row else Cell("left out", "left out", tone="quiet")
         rows.append([alone["name"], _ratio(alone), together, *kept])
     note = "Wald 95% limits and tests, without any penalty. They do not allow for the choice of terms."
     if evidence["redundant"]:

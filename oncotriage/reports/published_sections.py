@@ -8,8 +8,9 @@ from oncotriage.models.locked import LockedModel
 from oncotriage.models.predictor import Predictor
 from oncotriage.models.published.predictor import Published
 from oncotriage.reports.cells import PERCENT, cut_off_cell, number_cell, undefined_cell
-from oncotriage.reports.derivation import derivation_blocks
-from oncotriage.reports.page import Section, Table
+from oncotriage.reports.derivation import Evidence, derivation_blocks
+from oncotriage.reports.page import Block, Section, Table
+from oncotriage.reports.side_by_side import side_by_side_sections
 from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Row, Tabulator
 from oncotriage.stats.evaluation import Evaluation
 
@@ -27,24 +28,23 @@ def mean_risk_doubts(model: LockedModel, evaluation: Evaluation) -> list[str]:
 
 
 def published_sections(model: LockedModel, t: Tabulator) -> Iterator[Section]:
-    def section(
-        title: str, predictor: Predictor, evidence: dict[str, object], key: str, folded: bool
-    ) -> Section:
+    def blocks(predictor: Predictor, evidence: Evidence, key: str, label: str = "") -> list[Block]:
         file = predictor.file if isinstance(predictor, Published) else None
-        return Section(title, list(derivation_blocks(file, evidence, key, t.disclosure, folded)))
+        return list(derivation_blocks(file, evidence, key, t.disclosure, label))
 
     own = model.predictor
+    yield from side_by_side_sections(t)
     if isinstance(own, Published) and own.file.risk_groups and t.evaluation.is_calibrated:
         yield Section("Risk groups", [_risk_groups(own, t)])
     if isinstance(own, Published) or "derivation" in model.development:
         title = "The equation" if isinstance(own, Published) else "The network"
-        yield section(title, own, model.development.get("derivation", {}), "model", False)
+        yield Section(title, blocks(own, model.development.get("derivation", {}), "model"))
     others = [
-        section(label, predictor, model.development["comparators"][label], f"comparator_{number}", True)
+        blocks(predictor, model.development["comparators"][label], f"comparator_{number}", label)
         for number, (label, predictor) in enumerate(model.comparators.items(), start=1)
     ]
     if others:
-        yield Section("The comparators", [block for other in others for block in other.blocks])
+        yield Section("The comparators", [block for other in others for block in other])
 
 
 def _risk_groups(predictor: Published, t: Tabulator) -> Table:

@@ -20,13 +20,12 @@ from oncotriage.reports.page import Block, Section, Table
 from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Row, Tabulator
 from oncotriage.schemas.labels import SEX_COLUMNS, fold
 from oncotriage.stats.arrays import Counts, Flags, Floats
-from oncotriage.stats.comparison import threshold_for_cancers, threshold_for_referrals
 from oncotriage.stats.discrimination import sample_auc
 from oncotriage.stats.roc import Roc
 from oncotriage.stats.sample import Sample
 from oncotriage.stats.thresholds import Accuracy
 
-TIES = "Tied scores are never split, so a match may be inexact."
+TIES = "Tied scores are never split, so each model is at the cut-off that comes nearest."
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +37,14 @@ class _Field:
     sample: Sample
     scores: dict[str, Floats]  # the reference first; higher is riskier
 
-    def matched(self, threshold: Callable[[Roc], float]) -> dict[str, Flags]:
-        return {
-            name: score >= threshold(Roc.of(self.sample.outcome, score))
-            for name, score in self.scores.items()
-        }
+    def matched(self, counted: Callable[[Roc], Counts], target: int) -> dict[str, Flags]:
+        """Whom each model refers at the cut-off whose count is nearest the target; of several, the highest."""
+        rules = {}
+        for name, score in self.scores.items():
+            roc = Roc.of(self.sample.outcome, score)
+            gaps = np.abs(counted(roc)[:-1] - target)
+            rules[name] = score >= roc.thresholds[gaps == gaps.min()][-1]
+        return rules
 
     def accuracies(self, rules: dict[str, Flags], part: Counts | slice = slice(None)) -> dict[str, Accuracy]:
         outcome = self.sample.outcome[part]
@@ -79,15 +81,18 @@ def side_by_side_sections(t: Tabulator) -> list[Section]:
     field = _Field(t, rows, sample, scores)
     referred = scores[first] >= contests[0].result.accuracy["comparator"].table.threshold
     cut_off = cut_off_cell(contests[0].threshold, contests[0].comparator.is_risk).text
-    same_referrals = field.matched(partial(threshold_for_referrals, referrals=int(referred.sum())))
-    same_cancers = field.matched(
-        partial(threshold_for_cancers, cancers=int((referred & sample.outcome).sum()))
-    )
+    same_referrals = field.matched(lambda roc: roc.tp + roc.fp, int(referred.sum()))
+    same_cancers = field.matched(lambda roc: roc.tp, int((referred & sample.outcome).sum()))
     blocks: list[Block] = [
         f"On the {t.disclosure.count(sample.n).text} patients whom every model scores. "
         f"The reference is {first}, at {cut_off}.",
         _areas(field),
-        _equal_referrals(field, same_referrals | {first: referred}, first),
+        # Among sampled cases and controls, the number referred is not what it would be in practice.
+        *(
+            []
+            if t.plan.case_control
+            else [_equal_referrals(field, same_referrals | {first: referred}, first)]
+        ),
         *_equal_sensitivity(field, same_cancers | {first: referred}, first),
     ]
     return [Section("Side by side", blocks)]
@@ -109,8 +114,6 @@ def _areas(field: _Field) -> Table:
 
 def _equal_referrals(field: _Field, rules: dict[str, Flags], first: str) -> Table:
     t, shares = field.t, {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV"}
-    if t.plan.case_control:
-        del shares["ppv"]
     rows: list[Row] = [
         [
             by if by == "Everyone" else f"{by}: {label}",

@@ -22,22 +22,25 @@ from oncotriage.tasks.scoring import restricted_scores, study_for
 LOOK_BACK_DAYS = 28
 
 
-def first_night(model: LockedModel, as_of: int) -> int:
-    """The day after validation ends, or four weeks ago if that is earlier and after development."""
-    facts = model_facts(model)
-    return min(as_of, max(facts.trained_to + 1, min(facts.validated_to + 1, as_of - LOOK_BACK_DAYS)))
+def _last_referral(workspace: Workspace, model: LockedModel, by: int) -> int:
+    study = study_for(model, workspace.study())
+    with open_tables(workspace, study, model.kinds, only=[study.cohort.table]) as tables:
+        rows = tables.raw(study.cohort.table)
+        ((last,),) = tables.query(f"select max(day) from {rows} where day <= {literal(date_of(by))}::date")
+    if last is None:
+        raise UserError(f"No referral is dated {iso(by)} or earlier, so there is no reference. Start later.")
+    return day_of(last)
+
+
+def first_night(workspace: Workspace, model: LockedModel, as_of: int) -> int:
+    """The day after validation ends, or earlier so as to take in the last four weeks of referrals."""
+    facts, lately = model_facts(model), _last_referral(workspace, model, as_of) - LOOK_BACK_DAYS
+    return min(as_of, max(facts.trained_to + 1, min(facts.validated_to + 1, lately)))
 
 
 def start_monitoring(workspace: Workspace, model: LockedModel, started: int) -> State:
     study, before = study_for(model, workspace.study()), started - 1
-    with open_tables(workspace, study, model.kinds, only=[study.cohort.table]) as tables:
-        rows = tables.raw(study.cohort.table)
-        ((last,),) = tables.query(
-            f"select max(day) from {rows} where day <= {literal(date_of(before))}::date"
-        )
-    if last is None:
-        raise UserError(f"No referral is dated before {iso(started)}, so there is no reference. Start later.")
-    since = day_of(last) - REFERENCE_DAYS + 1
+    since = _last_referral(workspace, model, before) - REFERENCE_DAYS + 1
     stretch = Stretch.read(workspace, study, model, since, before, since)
     state = State(model.id, started, before, expected_in=_expected_in(stretch.cohort))
     state.baseline = baseline_of(model, stretch.cohort, Restrictions())
@@ -47,6 +50,15 @@ def start_monitoring(workspace: Workspace, model: LockedModel, started: int) -> 
             if (usual := state.usual.get(name)) and usual.level:
                 state.drift_reference[name] = summarised(steady(results).value)
     return state
+
+
+def adopt_new_inputs(state: State, stretch: Stretch, last: int) -> None:
+    """A new champion may read tables and tests that the old one did not."""
+    for feed in stretch.feeds:
+        known = [name for name in feed.inputs if name in state.lags]
+        if feed.name not in state.assays_of or len(known) < len(feed.inputs):
+            learn_feed(state, feed, last)
+            state.expected_in = _expected_in(stretch.cohort.take(stretch.days <= last)) | state.expected_in
 
 
 def baseline_of(model: LockedModel, cohort: Cohort, restrictions: Restrictions) -> Baseline:

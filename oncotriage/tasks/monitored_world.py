@@ -29,7 +29,7 @@ from oncotriage.storage.registry import load_model
 from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks import refitting
 from oncotriage.tasks.ingest import open_tables
-from oncotriage.tasks.monitor_start import baseline_of
+from oncotriage.tasks.monitor_start import adopt_new_inputs, baseline_of
 from oncotriage.tasks.monitored_data import Stretch, model_facts
 from oncotriage.tasks.monitored_scores import LATE_RESULT_DAYS, MonitoredScores
 from oncotriage.tasks.scoring import study_for
@@ -67,6 +67,7 @@ class WorkspaceWorld:
             workspace, self.study, champion, self._since, last, input_window(first), check=bool(data_version)
         )
         self.feeds = self.stretch.feeds
+        adopt_new_inputs(state, self.stretch, first - 1)
         self._cohorts = {champion.predictor_id: self.stretch.cohort}
         logs = read_logs(date_of(self._since))
         self.scores = MonitoredScores(self.stretch.cohort, logs, champion.groups, first - self.open_days)
@@ -132,8 +133,6 @@ class WorkspaceWorld:
             "refit": recipe,
         }  # fmt: skip
         try:
-            if study.model.chosen:
-                raise UserError("a published or stated equation is not retrained.")
             with step(f"Retraining, for the night of {iso(night)}") as advance:
                 with open_tables(self.workspace, study) as tables:
                     cohort = refitting.sound_rows(build_cohort(tables, date_of(night)), study, recipe)

@@ -44,7 +44,10 @@ def night_of(as_of: date | str | None) -> date:
 
 
 def run_nights(world: WorkspaceWorld, first: int, advance: Callable[[float], None]) -> dict[int, Readings]:
-    watch, readings = Watch(world.state, world, world.study.monitor, world.last), {}
+    settings = world.study.monitor
+    if world.study.model.chosen:  # a published or stated equation
+        settings = settings.model_copy(update={"retrain": "never"})
+    watch, readings = Watch(world.state, world, settings, world.last), {}
     for night in range(first, world.last + 1):
         readings[night] = watch.night(night)
         advance(1 / (world.last + 1 - first))
@@ -87,7 +90,9 @@ class Night:
         if state is None:
             with step("Learning what is usual"):
                 champion = load_model(self.workspace)
-                state = start_monitoring(self.workspace, champion, first_night(champion, self.last))
+                state = start_monitoring(
+                    self.workspace, champion, first_night(self.workspace, champion, self.last)
+                )
         self.state, self.first = state, min(state.night + 1, self.last)
         if self.last < state.night:
             self.result["warnings"].append(

@@ -52,8 +52,9 @@ def _follow(
             if entry["action"] == "promote"
             else ("is back", f"promote {entry['previous']}")
         )
+        previous = entry["previous"] or "none"
         body = (
-            f"What happened: {entry['by']} made {entry['model']} the champion, in place of {entry['previous']}.\n"
+            f"What happened: {entry['by']} made {entry['model']} the champion, in place of {previous}.\n"
             f"Evidence: {entry['evidence']['verdict']}.\nWhat to do: nothing. `oncotriage {undo} --by NAME` undoes it."
         )
         day = day_of(date.fromisoformat(entry["date"]))

@@ -184,6 +184,10 @@ def test_a_refit_can_leave_out_an_input_and_favour_recent_rows(tmp_path):
         ("equation: {terms: [age, leak]}", "`leak` separates"),
         ("equation: {terms: [noise], eliminate: 0.01}", "No term is left"),
         ("equation: {terms: [age, rare]}", "commonest gap is `rare: missing`"),
+        (
+            "equation: {terms: [{input: hb, cuts: [30, 120], reference: 120}]}",
+            "Fewer than 8 .* `hb below 30`",
+        ),
         ("equation: {}, network: {}", "choose one"),
         ("published: caper", "caper needs constipation"),
         ("published: cooper-fit", "coded 0 and 1"),

@@ -130,7 +130,10 @@ class Laboratory:
     """One MLLP connection, which reads each framed reply in turn."""
 
     def __init__(self, port, tls=None, source="127.0.0.1"):
-        self.socket = socket.create_connection(("127.0.0.1", port), 30, (source, 0))
+        """`port` may instead be a connection that was accepted."""
+        accepted = isinstance(port, socket.socket)
+        self.socket = port if accepted else socket.create_connection(("127.0.0.1", port), None, (source, 0))
+        self.socket.settimeout(60)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_hostname="127.0.0.1")
         self._unread = b""

@@ -17,6 +17,7 @@ from oncotriage.models.derived.fitting import Equation, Rows, cross_validate, fi
 from oncotriage.models.published.files import with_new_examples
 from oncotriage.models.published.inputs import find_input
 from oncotriage.schemas.derivation_settings import EquationSettings
+from oncotriage.schemas.measurements import SMALLEST_COUNT
 from oncotriage.schemas.model_file import ModelFile, ModelInput, MustRefer, Population, RiskGroup
 from oncotriage.schemas.study import Study
 from oncotriage.schemas.terms import Condition, Term, any_holds
@@ -41,6 +42,13 @@ def fitted_rows(rows: Cohort, study: Study, candidates: Candidates, wanted: Flag
             f"Fewer than {FEWEST_OF_EACH_OUTCOME} cases or non-cases have every term of the model."
             + cause * bool(reasons.sum())
         )
+    for name, column in zip(fitted.design.columns, fitted.design.matrix.T, strict=True):
+        # An empty band would be scored as the reference, and a nearly empty one would describe its few patients.
+        if np.count_nonzero(column) < SMALLEST_COUNT:
+            raise UserError(
+                f"Fewer than {SMALLEST_COUNT} development rows have `{name}`, too few to weigh it. "
+                "Merge it with another level, or leave the term out."
+            )
     return fitted
 
 
@@ -105,16 +113,18 @@ def _model_file(
     ]
     inputs = {name: candidates.inputs[name] for name in used}
     inputs |= {name: declare_input(name, rows, study) for name in limits if name not in inputs}
-    first, last = study.split.develop
+    (first, last), size = study.split.develop, float(f"{len(fitted.outcome):.2g}")
     file = ModelFile.model_construct(
         name=re.sub(r"[^\w.+-]+", "-", study.name) + "-equation",
         title=f"The equation of the study {study.name}",
         kind="odds_ratios" if fitted.matched else "logistic",
         outcome=str(study.outcome.develop or study.outcome),
-        citation=f"Fitted with oncotriage to about {round(len(fitted.outcome), -1):,} patients of {first} to {last}",
+        citation=f"Fitted with oncotriage to about {size:,.0f} patients of {first} to {last}",
         caution="Fitted to simulated data. Do not use it for patients." * study.simulated,
         population=Population(
-            description="; ".join([f"Patients like those of {study.name}", *map(str, study.cohort.include)])
+            description="; ".join(
+                [f"Patients like those of the study {study.name}", *map(str, study.cohort.include)]
+            )
             + ".",
             limits=limits,
         ),

@@ -176,7 +176,8 @@ def _observations(
 def _value(obx: hl7.Segment) -> str:
     """As an extract would have it. Anything with more parts than its type allows stays unreadable."""
     kind, parts = text(obx, 2).upper(), components(obx, 5)
-    if len(fields.field(obx, 5)) > 1:
+    first, *repeats = fields.field(obx, 5)
+    if repeats or len(first[0]) > 1:
         return copied(obx, 5)
     if kind in ("CE", "CWE", "CNE"):
         return next(filter(None, parts[:2]), "")

@@ -6,7 +6,7 @@ outcome: colorectal cancer
 citation: Marshall et al., Gut 2011
 caution: >-
   The paper sets no referral score. Outside a study, only must-refer findings are fast-tracked unless you name
-  one, as in `bristol-birmingham@15`.
+  one, as in bristol-birmingham@15.
 population:
   description: Primary-care patients aged 30 or more. Findings and results are those of the last two years.
   limits: {age: {at_least: 30}}

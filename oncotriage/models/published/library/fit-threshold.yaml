@@ -4,7 +4,7 @@ title: FIT alone, at a threshold
 kind: points
 outcome: colorectal cancer or advanced adenoma
 citation: The comparator in Cooper et al., Br J Cancer 2017
-caution: Choose the threshold for your own service, as in `fit-threshold@160`.
+caution: The threshold is 10 ug/g unless another is named, as in fit-threshold@160.
 population: {description: Anyone with a quantitative faecal immunochemical test.}
 inputs:
   fit: {unit: ug/g, description: faecal haemoglobin}

@@ -1,0 +1,73 @@
+import resource
+import shutil
+import subprocess
+import threading
+import time
+
+import pytest
+
+import oncotriage
+from benchmarks import faults
+from oncotriage.errors import UserError
+from oncotriage.storage.versions import version_data
+from oncotriage.storage.workspace import Workspace
+from tests.support import WIDE_STUDY, write_workspace
+
+
+@pytest.fixture(scope="module")
+def scenarios(tmp_path_factory):
+    return faults.scenarios(tmp_path_factory.mktemp("faults"))
+
+
+@pytest.mark.parametrize(
+    ("name", "moments"), [("first train", [0.25, 0.7]), ("nightly", [0.3, 0.75]), ("promote", [0.1, 0.9])]
+)
+def test_nothing_is_lost_to_a_kill(scenarios, name, moments):
+    assert faults.kill_and_recover(scenarios[name], moments) >= 1
+
+
+def test_a_run_that_cannot_write_says_so_and_the_next_finishes_the_work(scenarios, cli):
+    scenario = scenarios["train"]
+    folder = shutil.copytree(scenario.before, scenario.before.with_name("cramped"))
+    shutil.rmtree(Workspace.open(folder).cache)
+
+    def cramp():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    done = subprocess.run(
+        [*cli.command, *scenario.arguments], cwd=folder, preexec_fn=cramp, capture_output=True, text=True
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False), done.stderr
+    assert faults.champion_scores(folder) in scenario.scores
+    faults.run(folder, scenario.arguments)
+    assert faults.contents(folder) == scenario.after
+
+
+def test_a_second_run_is_turned_away_while_scoring_goes_on(scenarios, cli):
+    folder = scenarios["promote"].before
+    with Workspace.open(folder).locked():
+        done = cli("train", cwd=folder, check=False)
+        cli("score", "--out", folder.parent / "all.csv", cwd=folder)
+    assert (done.returncode, "Another run" in done.stderr) == (2, True)
+
+
+def test_a_file_that_is_still_being_copied_is_neither_read_nor_versioned(tmp_path):
+    workspace = Workspace.open(write_workspace(tmp_path, WIDE_STUDY, people="person,seen,clinic\n"))
+    finished = threading.Event()
+
+    def copy_slowly():
+        with (workspace.data / "people.csv").open("a", buffering=1) as file:
+            while not finished.is_set():
+                file.write("P1,2015-01-01,north\n")
+                time.sleep(0.01)
+
+    copier = threading.Thread(target=copy_slowly)
+    copier.start()
+    try:
+        for command in (lambda: version_data(workspace), lambda: oncotriage.check(tmp_path)):
+            with pytest.raises(UserError, match=r"people\.csv is changing"):
+                command()
+    finally:
+        finished.set()
+        copier.join()
+    assert not list(workspace.versions.glob("*"))
