@@ -7,6 +7,7 @@ from typing import Any
 from oncotriage.errors import scrubbed
 from oncotriage.flows.server import Server
 from oncotriage.progress import step
+from oncotriage.storage.deployments import ensure_deployments
 from oncotriage.storage.workspace import Workspace
 
 
@@ -18,6 +19,7 @@ def train(workspace: Path | str = ".", as_of: date | str | None = None) -> dict[
     `role` (champion or challenger), `estimates` and `warnings`.
     """
     opened = Workspace.open(workspace)
+    ensure_deployments(opened)
     with Server(opened) as server:
         # The server takes seconds to start, so the slow imports and the cleaning of new files happen meanwhile.
         from oncotriage.schemas.dates import as_of_date

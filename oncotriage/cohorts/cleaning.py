@@ -27,14 +27,14 @@ ONE_GROUP = "all"
 RAGGED = "the row has too few or too many fields"
 WITHDRAWN = "cancelled"
 PARTS = ("value", "note", "written", "unit", "label")
-_PRELIMINARY, _FINAL, _CORRECTED, _CANCELLED = range(4)
+PRELIMINARY, FINAL, _CORRECTED, _CANCELLED = range(4)
 _STATUS_WORDS = {  # the letters are HL7's
-    _PRELIMINARY: "p|r|s|i|preliminary|provisional|interim|partial|pending",
-    _FINAL: "f|u|final|authorised|authorized|verified|complete|completed|confirmed",
+    PRELIMINARY: "p|r|s|i|preliminary|provisional|interim|partial|pending",
+    FINAL: "f|u|final|authorised|authorized|verified|complete|completed|confirmed",
     _CORRECTED: "c|a|corrected|correction|amended|revised|updated",
     _CANCELLED: "x|d|w|cancelled|canceled|deleted|withdrawn|void|rejected|entered in error|entered-in-error",
 }
-_STATUSES = dict.fromkeys(BLANKS, _FINAL) | {
+_STATUSES = dict.fromkeys(BLANKS, FINAL) | {
     word: rank for rank, words in _STATUS_WORDS.items() for word in words.split("|")
 }
 
@@ -134,10 +134,10 @@ def _dates(
 
 
 def _status(cells: Mapping[str, pd.Categorical], layout: Layout, problems: _Problems) -> dict[str, Any]:
-    rank = np.full(len(cells[layout.table.patient]), _FINAL, np.int8)
+    rank = np.full(len(cells[layout.table.patient]), FINAL, np.int8)
     if column := layout.table.status:
         stated = replaced(cells[column], layout.relabel(column))
-        rank = np.array([*(_STATUSES.get(tidy(text), -1) for text in stated.categories), _FINAL], np.int8)[
+        rank = np.array([*(_STATUSES.get(tidy(text), -1) for text in stated.categories), FINAL], np.int8)[
             stated.codes
         ]
         problems.add(f"{column}: not a known status (map it with `relabel`)", rank < 0)

@@ -11,7 +11,7 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 
-from oncotriage.cohorts.cleaning import Layout
+from oncotriage.cohorts.cleaning import FINAL, PRELIMINARY, Layout
 from oncotriage.cohorts.kinds import KIND_EVIDENCE, infer_kinds
 from oncotriage.cohorts.sql import identifier, literal
 from oncotriage.errors import UserError
@@ -150,14 +150,22 @@ class Tables:
             order = "known, rank, serial"
         versions = f"(select * from {rows} where problem is null or withdrawn)"
         # Few rows are repeats, so find them by hash, and order only those.
-        self.connection.execute(f"""
-            create temp table {view}_replaced as
+        replaced = f"""
             select serial, until from (
                 select serial, min(coalesce(known::date, '-infinity'::date)) over (
                     partition by {key} order by {order} rows between 1 following and unbounded following) as until
                 from {versions}
                 where hash({key}) in (select hash({key}) from {versions} group by all having count(*) > 1))
-            where until is not null""")
+            where until is not null"""
+        if self.study.tables[table].value and self.study.tables[table].status:
+            # A final "haemolysed" takes back a preliminary number. Beside a final number it is only a comment.
+            replaced += f"""
+                union all select early.serial, late.known::date from {rows} early join {rows} late using ({key})
+                where early.rank = {PRELIMINARY} and late.rank = {FINAL} and late.known >= early.known
+                    and late.problem is not null and late.note > {Note.BLANK:d}"""
+        self.connection.execute(
+            f"create temp table {view}_replaced as select serial, min(until) as until from ({replaced}) group by 1"
+        )
         self.connection.execute(
             f"create temp view {view} as select * from {rows} left join {view}_replaced using (serial)"
         )

@@ -27,4 +27,4 @@ comparators:
   - {published: idiom, update: closed_test}
 
 report:
-  subgroups: [site]
+  site: site

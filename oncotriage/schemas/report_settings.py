@@ -39,6 +39,8 @@ class ReportSettings(Section):
 
     subgroups: tuple[str, ...] = ()
     """Further features, or columns of the cohort's table, to break the figures down by."""
+    site: str | None = None
+    """The column that names each patient's site, to validate the sites apart and combined."""
     thresholds: tuple[float, ...] = ()
     """Further cut-offs to report, on the risk (or on the score, if the model gives no risk)."""
     comparator: Comparator | None = None
@@ -61,5 +63,6 @@ class ReportSettings(Section):
     @property
     def columns(self) -> tuple[str, ...]:
         """The names that must be features or columns of the cohort's table."""
-        named = (*self.subgroups, self.comparator and self.comparator.column, self.severity, self.matched_set)
+        comparator = self.comparator and self.comparator.column
+        named = (*self.subgroups, self.site, comparator, self.severity, self.matched_set)
         return tuple(dict.fromkeys(name for name in named if name))

@@ -91,7 +91,7 @@ class Study(Section):
         """Columns of the cohort's table that reports and the monitor use, and the model does not."""
         wanted = [
             *self.cohort.keep,
-            *getattr(self.report, "columns", ()),
+            *self.report.columns,
             *getattr(self.monitor, "columns", ()),
         ]
         if self.cohort.matched:

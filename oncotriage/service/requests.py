@@ -117,4 +117,4 @@ def _text(value: Any) -> str | None:
 
 def _whole(text: str) -> str:
     """JSON can hold half of a surrogate pair, which nothing else can."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

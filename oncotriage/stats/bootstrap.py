@@ -4,7 +4,7 @@ Scores are sorted once. Controls that lie between the same two cases are interch
 resample is reduced to a short vector of counts, and a statistic is a running sum along it.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -95,8 +95,13 @@ def bootstrap(
     resamples: int,
     rng: np.random.Generator,
     others: Sequence[Roc] = (),
+    maxima: Collection[str] = (),
 ) -> list[Estimate]:
-    """Each statistic with its percentile interval. `others` rank the same rows, and share the resamples."""
+    """Each statistic with its percentile interval. `others` rank the same rows, and share the resamples.
+
+    The statistics named in `maxima` are the best over all thresholds, so a resample flatters them as the
+    sample flatters the truth. Their resamples are centred on the estimate.
+    """
     if reason := sample.roc.why_undefined:
         return [Estimate.undefined(name, reason) for name in statistics]
     coded = [_cells(sample.outcome, roc) for roc in (sample.roc, *others)]
@@ -108,10 +113,13 @@ def bootstrap(
             for ranks in _resampled(coded, sample.clusters, resamples, rng)
         ]
     method = f"bootstrap by {'row' if sample.clusters is None else 'cluster'}, {resamples:,} resamples"
-    return [
-        _percentile(Estimate(name, value, method=method), drawn).among(sample.n, sample.events)
-        for name, value, drawn in zip(statistics, values, np.hstack(blocks), strict=True)
-    ]
+    estimates = []
+    for name, value, drawn in zip(statistics, values, np.hstack(blocks), strict=True):
+        estimate = Estimate(name, value, method=f"centred {method}" if name in maxima else method)
+        if name in maxima and np.isfinite(drawn).any():
+            drawn = np.maximum(drawn - max(np.nanmean(drawn) - value, 0), 0)
+        estimates.append(_percentile(estimate, drawn).among(sample.n, sample.events))
+    return estimates
 
 
 def allowing_for_choice(fixed: Estimate, resampled: Estimate | None) -> Estimate:

@@ -109,7 +109,7 @@ def _resampled(sample: Sample, plan: Plan) -> list[Estimate]:
         f"specificity_at_{AT_SENSITIVITY}": lambda ranks: ranks.specificity_at_sensitivity(plan.fast_track),
         f"ppv_at_{AT_SENSITIVITY}": lambda ranks: ranks.ppv_at_sensitivity(plan.fast_track),
     }
-    estimates = bootstrap(sample, statistics, plan.resamples, plan.rng())
+    estimates = bootstrap(sample, statistics, plan.resamples, plan.rng(), maxima=["best_gmean"])
     unusable = {"average_precision", f"ppv_at_{AT_SENSITIVITY}"} if plan.case_control else set()
     return [
         Estimate.undefined(each.name, CASE_CONTROL) if each.name in unusable else each for each in estimates

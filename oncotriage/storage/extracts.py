@@ -44,7 +44,6 @@ class Extract:
     row: NDArray[np.int64]  # as a spreadsheet numbers it; in Parquet, from 1
     sheet: pd.Categorical  # missing outside a workbook
     ragged: NDArray[np.bool_]  # the row has too few or too many fields, so its cells may be out of place
-    unused: list[str]  # the other columns' names
 
     def __len__(self) -> int:
         return len(self.row)
@@ -100,10 +99,10 @@ def read_extract(
         raise UserError(f"{wanted.place}: there is no such file.")
     try:
         if path.suffix.lower() in {".parquet", ".pq"}:
-            return _extract(*_parquet_table(path, wanted))
+            return _extract(_parquet_table(path, wanted))
         if path.suffix.lower() in _WORKBOOKS:
-            return _extract(*_workbook_table(path, wanted, sheet))
-        return _extract(*_csv_table(_text(path, encoding, wanted.place), wanted))
+            return _extract(_workbook_table(path, wanted, sheet))
+        return _extract(_csv_table(_text(path, encoding, wanted.place), wanted))
     except (
         pa.ArrowException,
         CalamineError,
@@ -141,7 +140,7 @@ def _text(path: Path, encoding: str | None, place: str) -> bytes:
     return str(text).encode()
 
 
-def _csv_table(text: bytes, wanted: _Wanted) -> tuple[pa.Table, list[str]]:
+def _csv_table(text: bytes, wanted: _Wanted) -> pa.Table:
     head = text[: 2**20].decode(errors="ignore")
     candidates = [
         (wanted.fit(cells), -number, separator, cells)
@@ -195,7 +194,7 @@ def _csv_table(text: bytes, wanted: _Wanted) -> tuple[pa.Table, list[str]]:
         ]
         parts.append(_numbered(_by_column(cells.values(), positions), list(cells), ragged))
     table = pa.concat_tables(parts).sort_by(_ROW) if misfits else parts[0]
-    return table.slice(-negated_row), _unused(header, positions)
+    return table.slice(-negated_row)
 
 
 def _first_rows(text: str, separator: str) -> Iterator[list[str]]:
@@ -222,17 +221,17 @@ def _refuse_unclosed_quote(text: bytes, rows: int, separator: str, place: str) -
         ) from None
 
 
-def _parquet_table(path: Path, wanted: _Wanted) -> tuple[pa.Table, list[str]]:
+def _parquet_table(path: Path, wanted: _Wanted) -> pa.Table:
     with pyarrow.parquet.ParquetFile(path) as file:
         header = file.schema_arrow.names
         positions = wanted.positions(header)
         table = file.read(columns=list({header[position] for position in positions.values()}))
         rows = np.arange(1, file.metadata.num_rows + 1)
     columns = {name: table[header[position]] for name, position in positions.items()}
-    return _numbered(columns, rows), _unused(header, positions)
+    return _numbered(columns, rows)
 
 
-def _workbook_table(path: Path, wanted: _Wanted, only: str | None) -> tuple[pa.Table, list[str]]:
+def _workbook_table(path: Path, wanted: _Wanted, only: str | None) -> pa.Table:
     if zipfile.is_zipfile(path):
         _refuse_vast_workbook(path, wanted.place)
     with CalamineWorkbook.from_path(path) as book:
@@ -256,9 +255,14 @@ def _workbook_table(path: Path, wanted: _Wanted, only: str | None) -> tuple[pa.T
             positions = _Wanted(list(best_positions), (), wanted.place).positions(header)
             body = _by_column(sheets[name][header_row:], positions)
             parts.append(_numbered(body, np.arange(header_row, len(sheets[name])) + 1, sheet=name))
-        elif 2 * fit[0] > best_fit[0] + 1:  # most of the columns: a slip in its header, not another table
+        elif 2 * fit[0] > best_fit[0] + 1 or (fit[0] and _nearly_has(header, best_positions)):
+            # A slip in its header, not another table: this names the column that it lacks.
             _Wanted(list(best_positions), (), f"{wanted.place}, sheet {name!r}").positions(header)
-    return pa.concat_tables(parts or [_numbered({}, np.arange(0))]), _unused(best_header, best_positions)
+    return pa.concat_tables(parts or [_numbered({}, np.arange(0))])
+
+
+def _nearly_has(header: Sequence[str], names: Collection[str]) -> bool:
+    return all(get_close_matches(fold(name), [*map(fold, header)], cutoff=0.8) for name in names)
 
 
 def _refuse_vast_workbook(path: Path, place: str) -> None:
@@ -307,11 +311,6 @@ def _by_column(rows: Collection[list[Any]], positions: dict[str, int]) -> dict[s
     }
 
 
-def _unused(header: Sequence[str], positions: dict[str, int]) -> list[str]:
-    used = set(positions.values())
-    return [cell.strip() for i, cell in enumerate(header) if used and i not in used and cell.strip()]
-
-
 def _as_text(column: pa.ChunkedArray) -> pd.Categorical:
     if pa.types.is_dictionary(column.type) or pa.types.is_null(column.type):
         column = column.cast(pa.large_string())
@@ -322,7 +321,7 @@ def _as_text(column: pa.ChunkedArray) -> pd.Categorical:
     return categorical(distinct.cast(pa.large_string()).to_pandas(), encoded.indices.fill_null(-1).to_numpy())
 
 
-def _extract(table: pa.Table, unused: list[str]) -> Extract:
+def _extract(table: pa.Table) -> Extract:
     columns = {name: _as_text(table[name]) for name in table.column_names if not name.startswith("\0")}
     empty, header = np.ones(len(table), bool), np.ones(len(table), bool)
     for name, cells in columns.items():
@@ -336,4 +335,4 @@ def _extract(table: pa.Table, unused: list[str]) -> Extract:
     if not keep.all():
         columns = {name: cells[keep].remove_unused_categories() for name, cells in columns.items()}
     sheet = _as_text(table[_SHEET])[keep]
-    return Extract(columns, table[_ROW].to_numpy()[keep], sheet, table[_RAGGED].to_numpy()[keep], unused)
+    return Extract(columns, table[_ROW].to_numpy()[keep], sheet, table[_RAGGED].to_numpy()[keep])

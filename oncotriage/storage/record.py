@@ -69,6 +69,10 @@ def challenger(workspace: Workspace) -> str | None:
     return newest
 
 
+def has_served(workspace: Workspace, model: str) -> bool:
+    return any(entry["model"] == model and entry["action"] != "challenger" for entry in entries(workspace))
+
+
 def model_ids(workspace: Workspace) -> list[str]:
     return sorted(path.parent.name for path in workspace.models.glob("[!.]*/model.json"))
 

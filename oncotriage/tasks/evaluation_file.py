@@ -159,7 +159,7 @@ def _from_frame(frame: pd.DataFrame, required: Sequence[str], optional: Sequence
         if fold(name) in held
     }
     rows = np.arange(1, len(frame) + 1)
-    return Extract(columns, rows, pd.Categorical([None] * len(rows)), np.zeros(len(rows), bool), [])
+    return Extract(columns, rows, pd.Categorical([None] * len(rows)), np.zeros(len(rows), bool))
 
 
 def read_incidence(path: Path) -> list[tuple[str, str, float]]:

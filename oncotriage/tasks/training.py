@@ -72,7 +72,7 @@ class Training:
     def lock_model(self) -> str:
         """Fit and lock a model, unless one was already made from this study and these data."""
         rows = self.cohort.labelled(DEVELOP)
-        settings = self.study.model_dump(exclude={"report", "monitor"})
+        settings = self.study.model_dump(exclude={"report", "monitor", "service"})
         recipe = digest([self.version, settings, fingerprint(rows, self.study, np.ones(len(rows)))])[:16]
         earlier = self._earlier(recipe)
         self.result["reused"] = earlier is not None
@@ -112,7 +112,7 @@ class Training:
         area = self.result["auc"]
         if champion is None and area["lower"] is not None and area["lower"] > 0.5:
             record.append(self.workspace, "promote", model, "train", self.as_of, {"first": True, "auc": area})
-        elif model not in (champion, record.challenger(self.workspace)):
+        elif model != record.challenger(self.workspace) and not record.has_served(self.workspace, model):
             record.append(self.workspace, "challenger", model, "train", self.as_of, {"auc": area})
         self.result["champion"] = record.champion(self.workspace)
         self.result["role"] = "champion" if self.result["champion"] == model else "challenger"

@@ -113,6 +113,8 @@ def report_on(
     plan = plan_for(model, study, thresholds)
     evaluation = evaluate(scored.predictions(model, study), plan)
     subject = replace(subject, left_out=scored.left_out(), further=partial(published_sections, model))
+    if "site" in scored.events:
+        subject = replace(subject, group_name="Site")
     if scored.on_the_day is not None:
         subject = replace(
             subject, on_the_day=main_populations(scored.predictions(model, study, on_the_day=True), plan)

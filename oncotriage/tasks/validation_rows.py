@@ -51,6 +51,8 @@ class ScoredRows:
         events = pd.concat([rows.events, scores.frame()], axis=1)
         if settings.matched_set:
             events["matched_set"] = column_of(rows, settings.matched_set)
+        if settings.site:
+            events["site"] = pd.Series(column_of(rows, settings.site)).astype("str").str.removesuffix(".0")
         by = dict.fromkeys(
             [
                 *usual_subgroups(list(rows.measured.values)),

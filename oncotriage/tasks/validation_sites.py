@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from oncotriage.cohorts.building import build_cohort
 from oncotriage.cohorts.cohort import DEVELOP, VALIDATE, Cohort
@@ -24,7 +23,7 @@ from oncotriage.tasks.checking import check_tables
 from oncotriage.tasks.ingest import open_tables
 from oncotriage.tasks.scoring import study_for
 from oncotriage.tasks.validation import dates_of, model_name, report_on, subject_of
-from oncotriage.tasks.validation_rows import ScoredRows, column_of
+from oncotriage.tasks.validation_rows import ScoredRows
 
 SEEN_BEFORE = "Some of these patients were used to fit or calibrate the model, so the figures flatter it."
 
@@ -68,8 +67,10 @@ def _locked(workspace: Workspace, name: str | None) -> LockedModel | None:
 def _study(workspace: Workspace, model: LockedModel | None, choice: Choice) -> Study:
     """The model's features and eligibility, with this workspace's files, outcome and periods."""
     current = workspace.study()
-    keep = tuple(dict.fromkeys([*current.cohort.keep, *filter(None, [choice.site])]))
-    current = current.model_copy(update={"cohort": current.cohort.model_copy(update={"keep": keep})})
+    if choice.site:
+        current = current.model_copy(
+            update={"report": current.report.model_copy(update={"site": choice.site})}
+        )
     study = study_for(model, current) if model else current
     own = {key: getattr(current, key) for key in ("name", "simulated", "split")}
     own["outcome"] = current.outcome.model_copy(update={"develop": None})
@@ -168,10 +169,6 @@ def validate_model(
         assert model
         models.append(model)
         scored[label] = ScoredRows.of(model, study, rows)
-        if choice.site:
-            scored[label].events["site"] = (
-                pd.Series(column_of(rows, choice.site)).astype("str").str.removesuffix(".0")
-            )
     model, first = models[0], sites[0]
     together = ScoredRows.joined(scored) if len(sites) > 1 else scored[names[0]]
 
@@ -186,7 +183,6 @@ def validate_model(
     subject = subject_of(model, study, basis, SEEN_BEFORE * any(site.seen_before for site in sites))
     subject = replace(
         subject,
-        group_name="Site" if "site" in together.events else subject.group_name,
         doubts=doubts,
         flow=_flow(sites),
         complete_to=", ".join(

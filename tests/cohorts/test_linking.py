@@ -94,6 +94,21 @@ def test_a_later_file_corrects_an_earlier_one_and_ten_comes_after_two(tmp_path):
     assert cohort_of(tmp_path).loc["R1", "hb"] == 102
 
 
+def test_a_final_haemolysed_takes_back_a_preliminary_number_but_not_a_final_one(tmp_path):
+    labs = FULL_HEADER + "\n".join(
+        [
+            f"P1,{on(-1)},k,6.9,,P,{on(-1)}",
+            f"P1,{on(-1)},k,haemolysed,,F,{on(2)}",
+            f"P1,{on(-9)},k,4.1,,F,{on(-9)}",
+            f"P1,{on(-1)},crp,50,,F,{on(-1)}",
+            f"P1,{on(-1)},crp,see comment,,F,{on(2)}",
+        ]
+    )
+    cohort = built(linked_workspace(tmp_path, WITH_STATUS, labs=labs))
+    assert [cohort.measured.values[name][0] for name in ("k", "crp")] == [4.1, 50]
+    assert cohort.on_the_day.values["k"][0] == 6.9
+
+
 def test_corrections_and_cancellations_count_from_the_day_they_were_known(tmp_path):
     labs = FULL_HEADER + "\n".join(
         [

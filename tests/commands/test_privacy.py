@@ -31,7 +31,7 @@ def note(event, arguments):
 
 sys.addaudithook(note)
 """
-MARKERS = re.compile(rb"zqx|987\.?654|31\.41592", re.IGNORECASE)
+MARKERS = re.compile(rb"zqxjvkw|987\.?654|31\.41592", re.IGNORECASE)
 HOLDS_PATIENTS = re.compile(r"data/|\.dvc/cache/|\.oncotriage/cache/|monitoring/(monitor\.db|scores/)")
 
 
@@ -39,22 +39,22 @@ def plant(folder):
     for path in (folder / "data").iterdir():
         rows = pd.read_csv(path, dtype=str, keep_default_na=False)
         for column in {"patient_id", "referral_id"} & set(rows):
-            rows[column] = "ZQX" + rows[column]
+            rows[column] = "ZQXJVKW" + rows[column]
         if "result" in rows:
             ferritin, crp = (np.flatnonzero(rows["test"] == test) for test in ("FERRITIN", "CRP"))
             rows.loc[ferritin[:3], "result"] = [
                 "98765.4",
                 "987654000",
-                "zqx says high",
+                "zqxjvkw says high",
             ]  # the highest, impossible, text
-            rows.loc[crp[:2], "result"] = ["31.41592", "5 zqx/L"]
-            rows.loc[0, "sample_date"], rows.loc[1, "test"] = "zqx-date", f"ZQX{path.stem}"
+            rows.loc[crp[:2], "result"] = ["31.41592", "5 zqxjvkw/L"]
+            rows.loc[0, "sample_date"], rows.loc[1, "test"] = "zqxjvkw-date", f"ZQXJVKW{path.stem}"
         if "pathway" in rows and path.stem.endswith(("2012", "2018", "2019")):
-            rows.loc[:2, ["pathway", "ethnicity", "sex"]] = f"zqx {path.stem}"
+            rows.loc[:2, ["pathway", "ethnicity", "sex"]] = f"zqxjvkw {path.stem}"
             rows.loc[3, "age"] = "987654"
         rows.to_csv(path, index=False)
     with (folder / "data" / "labs_2015.csv").open("a") as file:
-        file.write("ZQX1,2015-01-01,HB,987654,zqx,zqx\n")
+        file.write("ZQXJVKW1,2015-01-01,HB,987654,zqxjvkw,zqxjvkw\n")
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +85,7 @@ def life(tmp_path_factory, cli):
     ]
     runs.append(cli("init", "../drafted", "--from", folder / "data", **options))
     runs.append(cli("reproduce", oncotriage.status(folder)["champion"], **options))
-    (folder / "data" / "labs_2020.csv").write_text("ZQX1,2020-01-01,HB,987654\n")  # no header
+    (folder / "data" / "labs_2020.csv").write_text("ZQXJVKW1,2020-01-01,HB,987654\n")  # no header
     runs.append(cli("nightly", "--as-of", "2020-01-02", check=False, **options))
     assert runs[-1].returncode == 2
     output = (
@@ -106,7 +106,7 @@ def test_no_marker_reaches_a_report_a_model_a_log_or_prefect(life):
     }
     assert {".oncotriage/prefect/prefect.db", "checks/rejected_rows.csv"} <= set(files)
     # A fitted coefficient's digits can spell a marker by chance, so a number counts only when it stands alone.
-    alone = re.compile(rb"zqx|(?<![\d.a-f-])(987\.?65\.?4(000)?|31\.41592)(?![\da-f])", re.IGNORECASE)
+    alone = re.compile(rb"zqxjvkw|(?<![\d.a-f-])(987\.?65\.?4(000)?|31\.41592)(?![\da-f])", re.IGNORECASE)
     marked = [name for name, path in files.items() if alone.search(path.read_bytes())]
     assert "monitoring/monitor.db" in marked  # the search does find them where they belong
     assert [name for name in marked if not HOLDS_PATIENTS.match(name)] == []
@@ -121,7 +121,7 @@ def test_nothing_is_contacted_or_listened_to_beyond_loopback(life):
 
 
 def test_a_librarys_error_is_scrubbed_before_prefect_stores_it(workspace, monkeypatch):
-    secret = "zq" + "x"
+    secret = "zqx" + "jvkw"
 
     def fail(*_):
         raise ValueError(f"could not convert {secret}")

@@ -12,6 +12,7 @@ from oncotriage.monitoring.policy import judge
 from oncotriage.monitoring.recalibration import smallest_recalibration
 from oncotriage.monitoring.state import Challenger, State
 from oncotriage.monitoring.succession import change_champion
+from oncotriage.monitoring.watch import APPROVAL_DAYS
 
 DAY = START + 30
 
@@ -42,9 +43,14 @@ def test_overstated_risk_suspends_nothing():
 
 
 def test_a_recalibration_can_be_made_to_wait_for_approval():
-    state = hospital(intercept=0.5).run(promote_recalibrated="approval")
-    assert (state.champion, list(state.waiting)) == ("first", ["recalibration"])
+    world = hospital(intercept=0.5)
+    state = world.run(stop=lambda state: state.waiting, promote_recalibrated="approval")
+    winner = state.waiting["recalibration"]
+    world.run(state, until=winner.won_on + APPROVAL_DAYS, promote_recalibrated="approval")
+    assert (state.champion, state.waiting) == ("first", {"recalibration": winner})
     assert sum("waits for approval" in alert.title for alert in state.alerts) == 1
+    world.run(state, until=state.night + 1, promote_recalibrated="approval")
+    assert "nobody approved it" in state.judged[winner.model]
 
 
 def test_nothing_is_promoted_by_itself_after_a_rollback():

@@ -187,6 +187,7 @@ def test_other_separators_character_sets_and_line_ends(case, served):
     assert case.laboratory.receive()["MSA.F1"] == "AA"
     answer = case.laboratory.receive("latin-1")
     assert (risk(answer), answer["OBR.F2"], answer["PID.F5"]) == (case.risk(creat=80), "A#B!1", "Brontë+Co")
+    case.pid = pid("another patient")
     answer = case.send(obr("A\\F\\B\\E\\1\\S\\2"), *case.results())
     assert str(answer.segment("OBR")[2]) == "A\\F\\B\\E\\1\\S\\2"
     assert logged(served)[-1]["referral"] == "A|B\\1^2"

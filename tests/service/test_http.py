@@ -13,7 +13,7 @@ from tests.service.support import logged
 
 def test_an_answer_has_its_risk_band_and_reasons_and_is_in_the_log(service, served, row):
     response = service.http.post(
-        "/v1/score", json={"rows": [row | {"hb": "6.1 g/dL", "crp": "haemolysed", "Ward": 7}]}
+        "/v1/score", json={"rows": [row | {"hb": "6.1 g/dL", "age": 95, "crp": "haemolysed", "Ward": 7}]}
     )
     (answer,) = response.json()["results"]
     assert answer["id"] == row["referral_id"]
@@ -24,9 +24,8 @@ def test_an_answer_has_its_risk_band_and_reasons_and_is_in_the_log(service, serv
     effects = [abs(part["effect"]) for part in answer["contributions"]]
     assert len(effects) == 5
     assert effects == sorted(effects, reverse=True)
-    (anaemia,) = (part for part in answer["contributions"] if part["input"] == "hb")
-    assert anaemia["value"] == 61
-    assert anaemia["effect"] > 0
+    (age,) = (part for part in answer["contributions"] if part["input"] == "age")
+    assert (age["value"], age["effect"] > 0) == (95, True)
     (entry,) = (own for own in logged(served) if own["answer"] == answer["answer"])
     assert (entry["risk"], entry["referral"], entry["group"]) == (
         answer["risk"],

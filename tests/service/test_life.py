@@ -158,7 +158,7 @@ def test_the_monitor_takes_what_was_served_and_its_incidents_hold_answers(tmp_pa
     tables = clinic.with_haemoglobin_in_g_per_dl(clinic.year_of(2020), "2020-02-10", "2020-02-20")
     clinic.write(tmp_path, 2020, tables)
     clinic.train(tmp_path)
-    referral = tables["referrals"].query("date == '2020-02-03'").iloc[0]
+    referral = tables["referrals"].query("date >= '2020-02-03'").iloc[0]
     row = {"referral": referral["referral"], "date": "2020-02-03", "pathway": referral["pathway"], "sex": "F"}
     row |= {"age": 88, "hb": 91, "alb": 33, "plt": 500}
 

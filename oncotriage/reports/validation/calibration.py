@@ -95,7 +95,8 @@ def _deciles(t: Tabulator) -> Table:
             pairwise(kept), bins.n.tolist(), bins.observed.tolist(), bins.expected, strict=True
         ):
             label = f"{last}" if last == first + 1 else f"{first + 1} to {last}"
-            rows.append([each.label, label, *_bin_cells(t, *counts)])
+            if counts[0]:
+                rows.append([each.label, label, *_bin_cells(t, *counts)])
     note = "Tied risks stay together, and deciles are joined where one would hold a small count."
     columns = [t.subject.group_name, "Decile of risk", *BIN_COLUMNS]
     return Table(

@@ -70,9 +70,9 @@ def _page(t: Tabulator) -> Page:
         capacity_section(t),
         usefulness_section(t),
         *comparison_sections(t),
+        *(subject.further(t) if subject.further else ()),
         fairness_section(t),
         sample_size_section(t),
-        *(subject.further(t) if subject.further else ()),
         model_section(t),
         tripod_section(t),
     ]
