@@ -1,4 +1,4 @@
-"""A logistic regression with a smooth curve for each input, and slopes that may differ by group."""
+"""A logistic regression with a smooth curve for each input, whose slope and bend may differ by group."""
 
 from functools import cache, cached_property
 from typing import Literal, Self
@@ -13,7 +13,7 @@ from oncotriage.stats.splines import spline_basis
 KNOTS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])  # in standard deviations
 BENDS = len(KNOTS) - 2
 MOST_GROUP_SLOPES = 600
-Block = Literal["slope", "bend", "missing", "group", "group_slope"]
+Block = Literal["slope", "bend", "missing", "group", "group_slope", "group_bend"]
 _ROWS_AT_ONCE = 8192
 
 
@@ -65,12 +65,31 @@ class Terms(Section):
             "bend": [column for column in self.bent for _ in range(BENDS)],
             "missing": [*self.flagged],
             "group": [*range(self.plain, self.plain + self.groups)],
-            "group_slope": [*range(self.plain)] * len(self.sloped_groups),
         }
-        return [(block, column) for block, columns in blocks.items() for column in columns]
+        own: dict[Block, list[int]] = {"group_slope": [*range(self.plain)], "group_bend": [*self.bent]}
+        parts = [blocks, *[own] * len(self.sloped_groups)]
+        return [(block, column) for part in parts for block, columns in part.items() for column in columns]
+
+    @cached_property
+    def varying(self) -> NDArray[np.intp]:
+        """The shared terms to which a group adds a coefficient of its own: each slope, and each first bend."""
+        return np.append(np.arange(self.plain), self.plain + BENDS * np.arange(len(self.bent)))
+
+    def slots(self, matrix: Matrix) -> NDArray[np.intp]:
+        """Each row's position in `sloped_groups`, or one past the last."""
+        members = matrix[:, self.plain :][:, self.sloped_groups]
+        return np.asarray(np.column_stack([members, np.ones(len(matrix))]).argmax(axis=1))
+
+    def by_slot(self, coefficients: NDArray[np.float64]) -> NDArray[np.float64]:
+        """What multiplies each shared term, for the rows of each slot."""
+        groups = len(self.sloped_groups)
+        shared = len(coefficients) - groups * len(self.varying)
+        table = np.tile(coefficients[:shared], (groups + 1, 1))
+        table[:-1, self.varying] += coefficients[shared:].reshape(groups, len(self.varying))
+        return table
 
     def shared(self, matrix: Matrix) -> Matrix:
-        """The terms before the groups' slopes. The first `plain` of them are what those slopes multiply."""
+        """The terms that every row has."""
         missing = np.isnan(matrix[:, : self.plain])
         slopes = np.where(missing, 0, matrix[:, : self.plain] - np.array(self.centres, np.float32))
         grid, table = _bend_table()
@@ -80,15 +99,6 @@ class Terms(Section):
         parts = [slopes, bends.reshape(len(matrix), -1), missing[:, self.flagged], matrix[:, self.plain :]]
         return np.hstack(parts, dtype=np.float32)
 
-    def design(self, matrix: Matrix) -> Matrix:
-        design = np.empty((len(matrix), len(self.layout)), np.float32)
-        for start in range(0, len(matrix), _ROWS_AT_ONCE):
-            rows = matrix[start : start + _ROWS_AT_ONCE]
-            shared = self.shared(rows)
-            by_group = rows[:, self.plain :][:, self.sloped_groups, None] * shared[:, None, : self.plain]
-            design[start : start + _ROWS_AT_ONCE] = np.hstack([shared, by_group.reshape(len(rows), -1)])
-        return design
-
 
 class SplineLogistic(Section):
     terms: Terms
@@ -97,20 +107,13 @@ class SplineLogistic(Section):
     usual: tuple[float, ...] = ()  # each matrix column's mean contribution in development
 
     @cached_property
-    def _weights(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The shared terms' coefficients, and each group's own slopes."""
-        terms, coefficients = self.terms, np.array(self.coefficients)
-        shared = len(coefficients) - terms.plain * len(terms.sloped_groups)
-        by_group = np.zeros((terms.groups, terms.plain))
-        by_group[list(terms.sloped_groups)] = coefficients[shared:].reshape(-1, terms.plain)
-        return coefficients[:shared], by_group
+    def _by_slot(self) -> NDArray[np.float64]:
+        return self.terms.by_slot(np.array(self.coefficients))
 
     def _effects(self, matrix: Matrix) -> NDArray[np.float64]:
         """Each shared term's part of the log odds. A row's sum does not depend on the rows around it."""
-        (shared, by_group), plain = self._weights, self.terms.plain
-        terms = self.terms.shared(matrix)
-        effects: NDArray[np.float64] = np.multiply(terms, shared, order="C")
-        effects[:, :plain] += terms[:, :plain] * (matrix[:, plain:] @ by_group)
+        effects = self._by_slot.take(self.terms.slots(matrix), axis=0)
+        effects *= self.terms.shared(matrix)
         return effects
 
     def log_odds(self, matrix: Matrix) -> NDArray[np.float64]:
