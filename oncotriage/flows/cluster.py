@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,6 @@ from urllib.parse import urlsplit
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.settings import get_current_settings
-from prefect.utilities.annotations import opaque
 
 from oncotriage.errors import UserError, scrubbed
 from oncotriage.schemas.study import Study
@@ -28,15 +28,15 @@ _MUST_MATCH = ("oncotriage", "duckdb", "numpy", "scikit-learn")
 class Cluster(Workers):
     def __init__(self, runner: Any, count: int) -> None:
         super().__init__(count)
-        self._runner = runner
+        # Pieces are submitted as the flow's. Prefect would send a parent task along, with all the rows that it holds.
+        self._runner, self._in_flow = runner, copy_context()
 
     def _do(self, name: str, work: Callable[[], Result]) -> Result:
         from distributed import KilledWorker
 
+        piece = _piece.with_options(name=name)
         try:
-            result: Result = self._runner.submit(
-                _piece.with_options(name=name), {"work": opaque(work)}
-            ).result()
+            result: Result = self._in_flow.copy().run(self._runner.submit, piece, {"work": work}).result()
         except KilledWorker:
             raise UserError(
                 f"Dask's workers keep dying on one piece of work ({name}). Each needs 2 GB or more."

@@ -122,7 +122,7 @@ class PopulationNight(Night):
             found = validate_population(self.workspace, self._model, self.as_of, cut_off)
             estimates: dict[str, dict[str, Any]] = {site: {} for site in found["sites"]}
             for own in found["estimates"]:
-                estimates[own["site"]][own["name"]] = own
+                estimates[own.pop("site")][own["name"]] = own
             tolerance = self._source.study.monitor.calibration_tolerance
             signs = (
                 sign

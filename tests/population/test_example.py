@@ -1,0 +1,109 @@
+"""The population example, from training to invitations and a night."""
+
+import json
+import re
+import shutil
+from datetime import date
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import pytest
+
+import oncotriage
+from oncotriage.errors import UserError
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks.population.night import PopulationNight
+from tests.nightly.clinic import NIGHT_STEPS
+
+PLANTED = {"calls_blood_in_urine_1y", "diagnoses_n30_n39_5y"}
+TODAY = "2023-08-31"
+
+
+@pytest.fixture
+def folder(population, tmp_path):
+    return shutil.copytree(population[0], tmp_path / "workspace")
+
+
+def test_method_b_finds_the_planted_pair(population):
+    (rule, *_) = population[1]["sites"]["bladder"]["rules"]
+    assert (set(rule["features"]), rule["stratum"]) == (PLANTED, None)
+    assert rule["lift"]["lower"] > 5
+    assert population[1]["features"] > 800
+
+
+def test_risks_are_corrected_for_undersampling_and_beat_the_baseline(population):
+    found = {(own["site"], own["name"]): own for own in population[1]["estimates"]}
+    for site in ("bladder", "ovary"):
+        assert 0.75 < found[site, "oe_ratio"]["value"] < 1.33
+    assert found["bladder", "auc_difference"]["lower"] > 0
+    assert found["ovary", "auc"]["n"] == pytest.approx(found["bladder", "auc"]["n"] / 2, rel=0.05)
+
+
+def test_the_report_has_the_papers_tables_and_no_person(population):
+    folder, result = population
+    report = Path(result["report"])
+    page = report.read_text()
+    for title in ("Table 1", "Table 2", "Table 3", "Table 4", "Table 5", "Figure 2", "Figure 4"):
+        assert title in page
+    assert "future" in page
+    models = json.dumps([path.read_text() for path in folder.glob("models/*/*.json")])
+    ids = set(pd.read_parquet(folder / "data" / "people_1.parquet")["person_id"].astype(str))
+    assert not ids & set(re.findall(r"(?<![\d.])\d{10}(?!\d)", page + models))
+
+
+def test_each_rules_sql_picks_the_people_that_invite_lists(population, tmp_path):
+    folder, result = population
+    database = duckdb.connect()
+    for name in ("people", "diagnoses", "visits", "calls", "conditions", "deaths"):
+        database.execute(f"create table {name} as from '{folder}/data/{name}_*.parquet'")
+    rules = result["sites"]["bladder"]["rules"]
+    for rule in (rules[0], rules[-1], result["sites"]["ovary"]["rules"][0]):
+        asked = {"rule": rule["name"], "workspace": folder, "as_of": TODAY}
+        oncotriage.invite(out=tmp_path / "list.csv", **asked)
+        picked = [
+            person for (person,) in database.execute(oncotriage.invite(sql=True, **asked)["sql"]).fetchall()
+        ]
+        assert picked
+        assert sorted(picked) == sorted(pd.read_csv(tmp_path / "list.csv")["person_id"])
+
+
+def test_invitations_are_the_highest_scores_of_the_living(population, tmp_path, cli):
+    folder = population[0]
+    cli(
+        "invite",
+        "--site",
+        "ovary",
+        "--capacity",
+        200,
+        "--out",
+        tmp_path / "list.csv",
+        "--as-of",
+        TODAY,
+        cwd=folder,
+    )
+    oncotriage.score(out=tmp_path / "all.parquet", workspace=folder, as_of=TODAY)
+    invited, everyone = pd.read_csv(tmp_path / "list.csv"), pd.read_parquet(tmp_path / "all.parquet")
+    assert len(everyone) == 100_000
+    assert invited["risk"].tolist() == pytest.approx(everyone["risk_ovary"].nlargest(200).tolist(), rel=1e-4)
+    deaths = pd.read_parquet(folder / "data" / "deaths_1.parquet")
+    assert not invited["person_id"].isin(deaths.loc[deaths["date"].astype(str) <= TODAY, "person_id"]).any()
+    with pytest.raises(UserError, match="Its sites are bladder, ovary"):
+        oncotriage.invite(site="lung", out=tmp_path / "list.csv", workspace=folder)
+
+
+def test_a_night_is_quiet_until_a_symptom_is_renamed(folder):
+    def night(day):
+        run = PopulationNight(Workspace.open(folder), date.fromisoformat(day))
+        for step in NIGHT_STEPS:
+            getattr(run, step)()
+        return run.result
+
+    quiet = night(TODAY)
+    assert quiet["incidents"] == []
+    assert quiet["outcomes"] > 50_000
+    assert set(pd.read_csv(quiet["scores"])["band"]) == {"fast_track"}
+    path = folder / "data" / "calls_1.parquet"
+    pd.read_parquet(path).astype({"symptom": str}).replace("Blood in urine", "Haematuria").to_parquet(path)
+    incidents = {(own["kind"], own["subject"]) for own in night("2023-09-01")["incidents"]}
+    assert ("absence", "calls_blood_in_urine_1y") in incidents
