@@ -99,10 +99,10 @@ def build_people(tables: Tables, design: Design, cut_off: date, as_of: date, out
 
 def _register(tables: Tables, cut_off: date, as_of: date) -> tuple[pd.DataFrame, Measurements]:
     study = tables.study
-    salted = f"'{study.seed}:' || patient"
+    lot = f"md5_number('{study.seed}:' || patient)"
     source = f"""(
         select * replace (written_id as id, {literal(cut_off)}::date as day),
-            md5_number_upper({salted}) / 2 ** 64 as deal, md5_number_lower({salted}) / 2 ** 64 as draw
+            ({lot} >> 64)::ubigint / 2 ** 64 as deal, ({lot} & {2**64 - 1})::ubigint / 2 ** 64 as draw
         from {tables.current(study.cohort.table, as_of)})"""
     register, measured = index_events(tables, source, ["deal", "draw"])
     born, age = measured.find(study.cohort_table.born or ""), measured.find("age")

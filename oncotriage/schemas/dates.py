@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
@@ -86,6 +87,9 @@ def _as_year(text: str) -> datetime | None:
 
 @lru_cache(maxsize=131072)
 def _as_day(text: str, order: DateOrder) -> datetime | None:
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", text, re.ASCII):  # the usual form, ten times sooner than below
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
     if re.fullmatch(r"\d{5}([.,]\d+)?", text, re.ASCII):
         serial = float(text.replace(",", "."))
         return _EXCEL_DAY_ZERO + timedelta(seconds=round(serial * 86400)) if 10000 <= serial < 73050 else None
