@@ -1,5 +1,6 @@
 """The entry point: finds the commands, and turns errors into messages and exit codes."""
 
+import gc
 import pkgutil
 import signal
 import sys
@@ -32,6 +33,7 @@ def cli() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwind, so that locks and servers are released
+    gc.set_threshold(100_000)  # the libraries make millions of objects as they load, and hardly any garbage
     try:
         with scrubbed():
             cli(prog_name="oncotriage")
@@ -41,3 +43,5 @@ def main() -> None:
     except InternalError as error:
         click.echo(f"Internal error, please report it: {error}", err=True)
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python goes through them all again on its way out

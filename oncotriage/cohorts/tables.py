@@ -70,6 +70,7 @@ class Tables:
 
     def __exit__(self, *_: object) -> None:
         self.connection.close()
+        pa.default_memory_pool().release_unused()
 
     def query(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, parameters).fetchall()

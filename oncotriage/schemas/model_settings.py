@@ -24,7 +24,7 @@ class ModelSettings(ModelChoice):
     """The boosters' weight for each cancer, or `tune`. Default: 1; `tune` under `savage`."""
     separate: tuple[Label, ...] = ()
     """Groups that get a model fitted on their own rows alone. The others share one fitted on the rest."""
-    trials: int = Field(8, ge=1, le=10_000)
+    trials: int = Field(6, ge=1, le=10_000)
     """Optuna trials for each booster."""
     folds: int = Field(5, ge=2, le=20)
     """Cross-validation folds, grouped by patient."""

@@ -65,6 +65,7 @@ def ingest(
         for path in paths
     ]
     cleaned = iter((workers or Workers(READERS)).run_all("clean file", jobs, on_progress))
+    pa.default_memory_pool().release_unused()
     return {name: [next(cleaned) for _ in paths] for name, paths in sources.items()}
 
 
