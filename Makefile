@@ -18,7 +18,7 @@ demo: install
 	$(BIN)/oncotriage demo .
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
@@ -27,7 +27,7 @@ lint: install
 	$(BIN)/lint-imports
 
 benchmarks: install
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(ONLY)
 
 constraints: install
 	echo uv | $(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 --all-extras \

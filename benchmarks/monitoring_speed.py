@@ -1,22 +1,17 @@
 """How long the monitor takes, as whole processes, on simulated referrals at the example's volume.
 
-python -m benchmarks.monitoring_speed FOLDER prepare    (some minutes; makes three workspaces)
-python -m benchmarks.monitoring_speed FOLDER backtest   (three years of the full example)
-python -m benchmarks.monitoring_speed FOLDER night      (one night after 2 and after 20 years)
+It replays three years of the full example, and runs one night after 2 and after 20 years of history.
 """
 
-import os
 import shutil
-import subprocess
-import sys
-import time
+import tempfile
 from datetime import date
 from pathlib import Path
 
-import numpy as np
 import pyarrow.compute as pc
 
 import oncotriage
+from benchmarks.processes import ONCOTRIAGE, print_table, timed
 from oncotriage.examples.index import example_files
 from oncotriage.examples.referrals import simulate_year, write_csv
 from oncotriage.examples.referrals_sequel import rescaled
@@ -53,40 +48,37 @@ def prepare_history(folder, years):
     oncotriage.nightly(folder, date(LAST_YEAR, 12, 13))
 
 
-def timed(*arguments):
-    """Seconds and peak megabytes."""
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "oncotriage", *arguments], stdout=sys.stderr)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+def backtest(folder):
+    oncotriage.init(folder, "referrals", seed=2029)
+    oncotriage.train(folder)
+    with (folder / "study.yaml").open("a") as study:
+        study.write("monitor: {retrain: never}\n")
+    return timed([*ONCOTRIAGE, "backtest", "--from", "2017-01-01", "--to", "2019-12-31"], cwd=folder)
+
+
+def nights(folders):
+    """Each workspace's median night. They take turns."""
+    found = {folder: [] for folder in folders}
+    for night in NIGHTS:
+        for folder, times in found.items():
+            for file in (folder / "later").glob(f"*_{night}.csv"):
+                shutil.move(file, folder / "data")
+            times.append(timed([*ONCOTRIAGE, "nightly", "--as-of", night], cwd=folder))
+    return [sorted(times)[1] for times in found.values()]
 
 
 def main():
-    folder, task = Path(sys.argv[1]).resolve(), sys.argv[2]
-    if task == "prepare":
-        oncotriage.init(folder / "example", "referrals")
-        oncotriage.train(folder / "example")
-        with (folder / "example" / "study.yaml").open("a") as study:
-            study.write("monitor: {retrain: never}\n")
-        for years in (2, 20):
-            prepare_history(folder / f"years_{years}", years)
-    elif task == "backtest":
-        seconds, memory = timed(
-            "backtest", "--from", "2017-01-01", "--to", "2019-12-31", "-w", folder / "example"
-        )
-        print(f"| Backtest | Seconds | MB |\n|---|---|---|\n| 1,095 nights | {seconds:.1f} | {memory:.0f} |")
-    else:
-        found = {2: [], 20: []}
-        for night in NIGHTS:
-            for years, times in found.items():
-                for file in (folder / f"years_{years}" / "later").glob(f"*_{night}.csv"):
-                    shutil.move(file, file.parents[1] / "data")
-                times.append(timed("nightly", "--as-of", str(night), "-w", folder / f"years_{years}"))
-        short, long = (np.median(times, axis=0) for times in found.values())
-        print("| History | Seconds a night | MB |\n|---|---|---|")
-        print(f"| 2 years | {short[0]:.1f} | {short[1]:.0f} |\n| 20 years | {long[0]:.1f} | {long[1]:.0f} |")
-        print(f"| Ratio | {long[0] / short[0]:.2f} | {long[1] / short[1]:.2f} |")
+    with tempfile.TemporaryDirectory() as scratch:
+        replay, folders = backtest(Path(scratch, "example")), {n: Path(scratch, str(n)) for n in (2, 20)}
+        for years, folder in folders.items():
+            prepare_history(folder, years)
+        short, long = nights(folders.values())
+    rows = [
+        ["`backtest`, 1,095 nights", replay],
+        ["A night after 2 years", short],
+        ["A night after 20 years", f"{long}: {long.seconds / short.seconds:.2f} times as long"],
+    ]
+    print_table(["", "Time and memory"], rows)
 
 
 if __name__ == "__main__":

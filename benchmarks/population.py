@@ -4,14 +4,13 @@
     python -m benchmarks.population train 1 3 10
 
 `features` sets the window features against PySpark, which needs Java and an environment of its own. `train` runs
-the whole command on so many million people. Each needs about 0.6 GB of disk for every million.
+the whole command on so many million people. Each needs about 0.8 GB of disk for every million.
 """
 
 import argparse
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,9 +19,8 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
-import psutil
-
 import oncotriage  # noqa: F401 (switches telemetry off)
+from benchmarks.processes import ONCOTRIAGE, timed
 from oncotriage.cohorts.design import label_key
 from oncotriage.cohorts.histories import window_start
 from oncotriage.cohorts.population import build_people
@@ -101,8 +99,7 @@ def features(folder, millions, spark_python, forms):
         "SPARK_LOCAL_HOSTNAME": "localhost",
         "PYSPARK_PYTHON": spark_python,
     }
-    done = subprocess.run(command, env=os.environ | loopback, cwd=folder, stdout=subprocess.PIPE, check=True)
-    spark = json.loads(done.stdout.splitlines()[-1])
+    spark = json.loads(timed(command, env=os.environ | loopback, cwd=folder).output.splitlines()[-1])
     differing = [n for n in plan["features"] if totals[n] != spark["totals"].get(str(n), 0)]
     print(f"{millions:g} million people, {rows:,} rows, {len(design)} features. PySpark {spark['version']}.")
     print(
@@ -118,54 +115,21 @@ def features(folder, millions, spark_python, forms):
         )
 
 
-def resident(process):
-    """Bytes, for a process and all that it started."""
-    total = 0
-    for own in [process, *process.children(recursive=True)]:
-        try:
-            total += own.memory_info().rss
-        except psutil.NoSuchProcess:
-            continue
-    return total
-
-
 def train(folder, millions):
     simulate(folder, millions)
-    out, log, free = folder / "result.json", folder / "progress.txt", shutil.disk_usage(folder).free
-    data = sum(path.stat().st_size for path in (folder / "data").iterdir())
-    with out.open("w") as result, log.open("w") as progress:
-        started, memory, disk = time.perf_counter(), 0, 0
-        run = psutil.Popen(
-            [sys.executable, "-m", "oncotriage", "train", "--json", "-w", folder],
-            stdout=result,
-            stderr=progress,
-        )
-        while run.poll() is None:
-            memory, disk = max(memory, resident(run)), max(disk, free - shutil.disk_usage(folder).free)
-            time.sleep(0.2)
-        seconds = time.perf_counter() - started
-    print(log.read_text(), file=sys.stderr)
-    found = json.loads(out.read_text())
-    steps = {name: float(own) for name, own in re.findall(r"(.+): ([\d.]+) s", log.read_text())}
-    fitting, rows = (
-        steps["Tuning and fitting each site"],
-        sum(own["read"] for own in found["tables"].values()),
+    run = timed([*ONCOTRIAGE, "train", "--json"], cwd=folder)
+    print(run.progress, file=sys.stderr)
+    found = json.loads(run.output)
+    fitting = float(re.search(r"Tuning and fitting each site: ([\d.]+) s", run.progress)[1])
+    rows = sum(own["read"] for own in found["tables"].values())
+    (eligible,) = (
+        own["train"] + own["validate"] + own["test"] for own in found["flow"] if own["step"] == "Eligible"
     )
-    eligible = sum(
-        next(step for step in found["flow"] if step["step"] == "Eligible")[s]
-        for s in ("train", "validate", "test")
+    print(
+        f"| {millions:g} | {eligible / 1e6:.1f} | {rows / 1e6:.0f} | {len(found['sites'])} | {run.seconds:.0f} "
+        f"| {fitting:.0f} | {(run.seconds - fitting) / millions:.1f} | {run.megabytes / 1e3:.1f} |",
+        flush=True,
     )
-    cells = [
-        f"{millions:g}",
-        f"{eligible / 1e6:.1f}",
-        f"{rows / 1e6:.0f}",
-        len(found["sites"]),
-        f"{seconds:.0f}",
-        f"{fitting:.0f}",
-    ]
-    cells += [f"{(seconds - fitting) / millions:.1f}", f"{memory / 1e9:.1f}", f"{(data + disk) / 1e9:.1f}"]
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-    return found
 
 
 def main():
@@ -173,28 +137,22 @@ def main():
     parser.add_argument("what", choices=["features", "train"])
     parser.add_argument("millions", type=float, nargs="*", default=[1])
     parser.add_argument("--spark-python", help="a Python that has PySpark")
-    parser.add_argument("--forms", nargs="+", default=["long", "long", "sparse", "wide"], help="Spark's runs")
-    parser.add_argument("--keep", type=Path, help="a folder for each run's result and report")
+    parser.add_argument("--forms", nargs="+", default=["long", "long", "wide"], help="Spark's runs")
     given = parser.parse_args()
     if given.what == "train":
         print(
             "| Million people | Eligible | Million rows | Sites | Seconds | Of which fitting | The rest, "
-            "for each million | Peak GB of memory | Peak GB of disk |"
+            "for each million | Peak GB of memory |"
         )
-        print("|---" * 9 + "|")
+        print("|---" * 8 + "|")
     elif not given.spark_python:
         parser.error("`features` needs --spark-python")
     for millions in given.millions:
         with tempfile.TemporaryDirectory(prefix="population-") as scratch:
             if given.what == "features":
                 features(Path(scratch), millions, given.spark_python, given.forms)
-                continue
-            found = train(Path(scratch), millions)
-            if given.keep:
-                kept = shutil.copytree(
-                    Path(found["report"]).parent, given.keep / f"{millions:g}", dirs_exist_ok=True
-                )
-                shutil.copy(Path(scratch, "result.json"), kept)
+            else:
+                train(Path(scratch), millions)
 
 
 if __name__ == "__main__":

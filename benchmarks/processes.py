@@ -16,6 +16,7 @@ class Timed(NamedTuple):
     seconds: float
     megabytes: float
     output: str
+    progress: str
 
     def __str__(self):
         return f"{self.seconds:.{1 if self.seconds >= 1 else 2}f} s, {self.megabytes:,.0f} MB"
@@ -38,7 +39,7 @@ def timed(command, **options):
             file.seek(0)
         if process.returncode:
             raise SystemExit(f"{command} failed:\n{errors.read()}")
-        return Timed(seconds, peak / 1e6, output.read())
+        return Timed(seconds, peak / 1e6, output.read(), errors.read())
 
 
 def print_table(header, rows):

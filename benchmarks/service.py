@@ -1,9 +1,10 @@
 """The service beside MLflow's model server, under a promotion and kills, and batch scoring of a million rows.
 
-    python -m benchmarks.service WORKSPACE [--mlflow VENV] [--only requests faults hl7 batch]
+    python -m benchmarks.service [WORKSPACE] [--mlflow VENV] [--only requests faults hl7 batch]
 
-WORKSPACE is a trained copy of the referrals example, and is left as it is. VENV has mlflow, lightgbm, uvloop and
-httptools. All traffic goes to servers started here, on 127.0.0.1, in loops that are bounded in count and time.
+WORKSPACE is a trained copy of the referrals example, and is left as it is; without it one is made. VENV has mlflow,
+lightgbm, uvloop and httptools. All traffic goes to servers started here, on 127.0.0.1, in loops
+that are bounded in count and time.
 """
 
 import argparse
@@ -221,7 +222,7 @@ def batch_table(workspace, rows, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workspace", type=Path)
+    parser.add_argument("workspace", type=Path, nargs="?")
     parser.add_argument("--mlflow", type=Path, metavar="VENV")
     parser.add_argument("--only", nargs="+", default=["requests", "faults", "hl7", "batch"])
     parser.add_argument("--seconds", type=float, default=6, help="for each server and number of connections")
@@ -232,7 +233,12 @@ def main():
     random.seed(0)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        workspace = shutil.copytree(given.workspace, folder / "workspace")
+        workspace = folder / "workspace"
+        if given.workspace:
+            shutil.copytree(given.workspace, workspace)
+        else:
+            oncotriage.init(workspace, "referrals")
+            oncotriage.train(workspace)
         oncotriage.cohort(out=folder / "cohort.csv", workspace=workspace)
         rows = patients(folder / "cohort.csv", split="validate")
         if "requests" in given.only:

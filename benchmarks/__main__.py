@@ -1,0 +1,62 @@
+"""Runs every benchmark, or those named: `python -m benchmarks [NAME...]`. Each prints its tables in Markdown.
+
+The Python peers are installed into `.peers/`. PySpark needs Java; R, with pROC and survival, is used if present.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+NHANES = ROOT.parent / "shared" / "data" / "nhanes"
+UV = Path(sys.executable).with_name("uv")
+
+
+def peer(*packages):
+    """The Python of an environment of their own."""
+    folder = ROOT / ".peers" / packages[0].partition("[")[0]
+    python = folder / "bin" / "python"
+    if not python.exists():
+        subprocess.run([UV, "venv", "--quiet", "--python", sys.executable, folder], check=True)
+    subprocess.run(
+        [UV, "pip", "install", "--quiet", "--system-certs", "--python", python, *packages], check=True
+    )
+    return python
+
+
+RUNS = {
+    "training": lambda: [["training", "--peers", peer("flaml[automl]")]],
+    "speed": lambda: [["speed"]],
+    "validation": lambda: [["validation", peer("rapidstats")]],
+    "coverage": lambda: [["coverage", 500]],
+    "conditional": lambda: [["conditional"]],
+    "monitoring": lambda: [
+        ["monitoring"],
+        ["monitoring_peers", "--nannyml", peer("nannyml")],
+        *[["monitoring_nhanes", NHANES]] * NHANES.is_dir(),
+        ["monitoring_speed"],
+    ],
+    "service": lambda: [
+        ["service", "--mlflow", peer("mlflow", "lightgbm", "uvloop", "httptools").parents[1]]
+    ],
+    "population": lambda: [
+        ["population", "features", "--spark-python", peer("pyspark")],
+        ["population", "train", 1, 3, 10, 23.6],
+    ],
+    "faults": lambda: [["faults"]],
+}
+
+
+def main(names):
+    if unknown := set(names) - set(RUNS):
+        sys.exit(f"There is no benchmark {min(unknown)!r}. They are: {', '.join(RUNS)}.")
+    for name in names:
+        print(f"\n## {name}\n", flush=True)
+        for module, *arguments in RUNS[name]():
+            subprocess.run(
+                [sys.executable, "-m", f"benchmarks.{module}", *map(str, arguments)], cwd=ROOT, check=True
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or list(RUNS))
