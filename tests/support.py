@@ -1,12 +1,15 @@
 """Tiny workspaces, written inline."""
 
 import textwrap
+from datetime import date
 
 import numpy as np
 import pandas as pd
 
 import oncotriage
 from oncotriage.schemas.labels import categorical
+from oncotriage.storage.workspace import Workspace
+from oncotriage.tasks.training import Training
 
 LINKED_STUDY = """
 name: linked
@@ -61,6 +64,14 @@ def linked_workspace(folder, study=LINKED_STUDY, **bodies):
         header = "" if "patient_id" in body else HEADERS[name.split("_")[0]] + "\n"
         files[name] = f"{header}{body}\n"
     return write_workspace(folder, study, **files)
+
+
+def train_here(folder, as_of=date(2025, 1, 1)):
+    """The training flow's steps, without its server."""
+    with Training(Workspace.open(folder), as_of) as run:
+        for step in ("version_data", "check_data", "build_cohort", "lock_model", "validate", "enrol"):
+            getattr(run, step)()
+    return run.result
 
 
 def cohort_of(folder, **options):

@@ -60,7 +60,7 @@ def build_cohort(
         if isinstance(source, EventFeature):
             linked = link_events(tables, source, len(events))
         else:
-            linked = link_nearest(tables, source, len(events), as_of, [*needed, *study.rule_columns])
+            linked = link_nearest(tables, source, days, as_of, [*needed, *study.rule_columns])
         taken = {fold(name) for name in [*features, *RESERVED_NAMES, study.cohort.id]}
         if clash := [name for name in linked.kinds if fold(name) in taken]:
             raise UserError(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from oncotriage.schemas.labels import SEX_COLUMNS, fold
 from oncotriage.schemas.measurements import Kind, Measurements
 
 DEVELOP, VALIDATE = "develop", "validate"
@@ -64,6 +65,11 @@ class Cohort:
     def labelled(self, split: str) -> "Cohort":
         """The eligible events of one period whose outcome is known."""
         return self.take(self.eligible & (self.events["split"] == split).to_numpy() & ~np.isnan(self.outcome))
+
+    def headcount(self) -> "Cohort":
+        """Without the features, which take most of the memory, but for age and sex."""
+        kept = {n: own.copy() for n, own in self.measured.values.items() if fold(n) in {"age", *SEX_COLUMNS}}
+        return replace(self, measured=Measurements(kept, {}), on_the_day=None, sampled={})
 
     def flow(self) -> list[dict[str, Any]]:
         """From all index events to those analysed: each step's events in each period, and outside both."""

@@ -49,7 +49,7 @@ def matched_events(tables: Tables, settings: MatchedSettings, as_of: date) -> st
         "failure": failure,
         "age": pd.to_numeric(
             np.asarray(ages(born, days, study.cohort_table, study.cohort.table)), errors="coerce"
-        ),
+        ).astype(float),
     }
     tables.connection.register("matched", pa.table(events))
     replaced = ["m.id || '@' || index_day as id", "index_day as day"]

@@ -1,8 +1,10 @@
 """Linking each index event to its nearest results."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,8 @@ from oncotriage.schemas.labels import categorical, fold
 from oncotriage.schemas.measurements import Column, Kind, Measurements
 from oncotriage.schemas.values import FIRST_FAULT
 
+EVENTS_A_STRETCH = 100_000
+MOST_STRETCHES = 8  # files that are not in order of date are read again for each
 RAREST_SHARE = 1e-4  # of the table's rows: a rarer test is a feature only if the study names it
 
 
@@ -29,9 +33,13 @@ class Linked:
 
 
 def link_nearest(
-    tables: Tables, source: NearestFeatures, events: int, as_of: date, needed: Collection[str]
+    tables: Tables,
+    source: NearestFeatures,
+    days: NDArray[np.datetime64],
+    as_of: date,
+    needed: Collection[str],
 ) -> Linked:
-    """Features for the `events` rows of the relation `index_events`.
+    """Features for the rows of the relation `index_events`, which are in order of their `days`.
 
     A usable result always wins. Where the window holds only faulty ones, the feature carries their fault.
     """
@@ -60,7 +68,7 @@ def link_nearest(
         for view, stood in views.items()
     )
     # `distance` sorts by fault, then days away, then earlier first; the fault and day are read back from it.
-    batches = tables.connection.sql(f"""
+    nearest = f"""
         select position, test, {picks} from (
             select e.position, test, e.day as index_day, r.known, r.until, r.day - e.day as offset_days,
                 case when is_category then level else r.value end as reading,
@@ -70,10 +78,16 @@ def link_nearest(
             from {rows} r join tests using (code) left join levels using (label)
             join index_events e on e.patient = r.patient
             where offset_days between {source.days[0]} and {source.days[1]}
+                and e.position between $first and $last and r.date >= $since and r.date < $until
                 and (r.problem is null or (r.note >= {FIRST_FAULT:d} and not r.withdrawn)))
-        group by position, test""").to_arrow_reader(2**18)
+        group by position, test"""
+    batches = (
+        batch
+        for stretch in _stretches(days, source.days)
+        for batch in tables.connection.sql(nearest, params=stretch).to_arrow_reader(2**18)
+    )
 
-    shape = (len(codes), events)
+    shape = (len(codes), len(days))
     values = {view: np.full(shape, np.nan) for view in views}
     faults = {view: np.zeros(shape, np.int8) for view in views}
     sampled = np.full(shape, np.nan, np.float32)
@@ -102,6 +116,16 @@ def link_nearest(
         for view in views
     )
     return Linked(final, early, dict(zip(names, sampled, strict=True)), dict(zip(names, kinds, strict=True)))
+
+
+def _stretches(days: NDArray[np.datetime64], window: tuple[int, int]) -> Iterator[dict[str, Any]]:
+    """A few runs of events, linked in turn to save memory, each with the times of the results that it can use."""
+    count = min(MOST_STRETCHES, math.ceil(len(days) / EVENTS_A_STRETCH))
+    for rows in np.array_split(np.arange(len(days)), count) if count else ():
+        since, until = (
+            (days[rows[[0, -1]]] + np.array([window[0], window[1] + 1])).astype("datetime64[s]").tolist()
+        )
+        yield {"first": int(rows[0]), "last": int(rows[-1]), "since": since, "until": until}
 
 
 def _column(row: NDArray[np.float64], kind: Kind, levels: list[str]) -> Column:

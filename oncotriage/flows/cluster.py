@@ -77,6 +77,7 @@ def workers_for(study: Study, workspace: Workspace) -> Iterator[Workers]:
         "worker_dashboard_address": "127.0.0.1:0",
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False},
         "memory_limit": 0,
+        "env": {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"},  # the command shows its own progress
         "local_directory": str(workspace.prepare().cache / "dask"),
         "silence_logs": logging.CRITICAL,
     }

@@ -113,10 +113,8 @@ class Disclosure:
         if not self.rounding:
             return f"No count in this report's tables is from 1 to {self.up_to}, so they are exact."
         return (
-            f"Counts from {self.least} to {self.up_to} are hidden. So that they cannot be worked out, "
-            "other counts "
-            "are rounded "
-            f"to the nearest {STEP} and rates come from the rounded counts: parts may not add up to "
-            "their total. "
-            "A rate that rests on a hidden count is shown as the range that it could take."
+            f"Counts from {self.least} to {self.up_to} are hidden. So that they cannot be worked out, other "
+            f"counts are rounded to the nearest {STEP} and rates come from the rounded counts: parts may "
+            "not add up to their total. A rate that rests on a hidden count is shown as the range that it "
+            "could take."
         )

@@ -47,8 +47,7 @@ class PredictionsFile:
         except UserError:
             raise UserError(
                 f"{source}: a number with three digits after a comma or point could be a decimal or a "
-                "thousand. "
-                "Say which with --decimal . or --decimal ,"
+                "thousand. Say which with --decimal . or --decimal ,"
             ) from None
         return cls(extract, str(source), mark)
 

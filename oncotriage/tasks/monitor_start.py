@@ -24,6 +24,11 @@ LOOK_BACK_DAYS = 28
 
 def _last_referral(workspace: Workspace, model: LockedModel, by: int) -> int:
     study = study_for(model, workspace.study())
+    if study.cohort.matched:
+        raise UserError(
+            "A matched study has no referrals to monitor. `oncotriage export` its equation, and name that file as "
+            "the published model of a study that has."
+        )
     with open_tables(workspace, study, model.kinds, only=[study.cohort.table]) as tables:
         rows = tables.raw(study.cohort.table)
         ((last,),) = tables.query(f"select max(day) from {rows} where day <= {literal(date_of(by))}::date")

@@ -17,13 +17,13 @@ from oncotriage.monitoring.feeds import Feed
 from oncotriage.monitoring.outcomes import ModelFacts, Referrals
 from oncotriage.schemas.event_features import EventFeature
 from oncotriage.schemas.study import Study
+from oncotriage.schemas.yes_or_no import yes_or_no_labels
 from oncotriage.stats.arrays import Flags, Floats
 from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.arrivals import read_feeds
 from oncotriage.tasks.ingest import open_tables
 
 BLANK_WAIT_DAYS = 120  # cancers are recorded sooner than their absence, so a day with blanks waits this long
-YES = ("1", "yes", "y", "true", "t")
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def with_unknown_outcomes(cohort: Cohort, study: Study) -> Cohort:
     if not study.monitor.investigated:
         return cohort
     column = cohort.measured.values[cohort.measured.find(study.monitor.investigated) or ""]
-    investigated = np.asarray(column.isin(YES)) if isinstance(column, pd.Categorical) else column == 1
+    investigated = (yes_or_no_labels(column)[0] if isinstance(column, pd.Categorical) else column) == 1
     outcome = np.where(investigated | (cohort.outcome == 1), cohort.outcome, np.nan)
     return replace(cohort, events=cohort.events.assign(outcome=outcome))
 

@@ -123,7 +123,7 @@ class Night:
     def _validate_refit(self, development: Development, cohort: Cohort) -> None:
         self._require_unchanged()
         model = load_model(self.workspace, save_model(self.workspace, development.model))
-        validate_training(self.workspace, model, model.study, cohort, development, {})
+        validate_training(self.workspace, model, model.study, cohort, development, {}, cohort)
 
     def monitor(self) -> int:
         """Run the detectors and the update policy. Gives the number of open incidents."""

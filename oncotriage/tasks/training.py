@@ -31,7 +31,7 @@ class Training:
     """One run. Call the steps in the order in which they stand, inside `with`."""
 
     version: str
-    cohort: Cohort
+    cohort: Cohort  # the eligible
     development: Development
 
     def __init__(self, workspace: Workspace, as_of: date) -> None:
@@ -64,10 +64,11 @@ class Training:
 
     def build_cohort(self) -> int:
         with step("Linking results and outcomes"), self._reading:
-            self.cohort = build_cohort(self._tables, self.as_of)
-            self.result["warnings"] = find_hazards(self._tables, self.cohort)
-        self.result["flow"] = self.cohort.flow()
-        return int(self.cohort.eligible.sum())
+            cohort = build_cohort(self._tables, self.as_of)
+            self.result["warnings"] = find_hazards(self._tables, cohort)
+        self.cohort, self._everyone = cohort.take(cohort.eligible), cohort.headcount()
+        self.result["flow"] = cohort.flow()
+        return len(self.cohort)
 
     def lock_model(self) -> str:
         """Fit and lock a model, unless one was already made from this study and these data."""
@@ -102,7 +103,7 @@ class Training:
         with step("Validating and writing the report"):
             model = load_model(self.workspace, self.development.model.id)
             self.result |= validate_training(
-                self.workspace, model, self.study, self.cohort, self.development, self.result
+                self.workspace, model, self.study, self.cohort, self.development, self.result, self._everyone
             )
         return str(self.result["report"])
 

@@ -15,6 +15,7 @@ from oncotriage.reports.validation.report import write_report
 from oncotriage.reports.validation.subject import Subject
 from oncotriage.reports.validation.verdict import verdict_summary
 from oncotriage.schemas.study import Study
+from oncotriage.stats.arrays import Flags
 from oncotriage.stats.evaluation import evaluate, main_populations
 from oncotriage.stats.listing import left_out_listing, listing
 from oncotriage.stats.verdict import Answer
@@ -29,8 +30,7 @@ if TYPE_CHECKING:
 SUMMARY_FORMAT = 1
 CROSS_VALIDATED = (
     "There are no later patients to test on, so these figures are cross-validated. The calibration and "
-    "cut-offs "
-    "were fitted to these same scores, and look better here than they will in use."
+    "cut-offs were fitted to these same scores, and look better here than they will in use."
 )
 
 
@@ -41,8 +41,12 @@ def validate_training(
     cohort: Cohort,
     development: "Development",
     result: Mapping[str, Any],
+    everyone: Cohort,
 ) -> dict[str, Any]:
-    """Validate a new model on the validation period, or by cross-validation if that has no outcomes."""
+    """Validate a new model on the validation period, or by cross-validation if that has no outcomes.
+
+    `cohort` needs only the eligible rows, and `everyone` no features.
+    """
     rows, learnt = cohort.labelled(VALIDATE), cohort.labelled(DEVELOP)
     warnings, caveat = list(result.get("warnings", ())), ""
     if len(rows):
@@ -57,16 +61,16 @@ def validate_training(
         )
         basis = f"Cross-validated on the development period, {dates_of(rows.events)}."
         warnings.append(caveat)
-    periods = {
-        name: within
-        for name in (DEVELOP, VALIDATE)
-        if (within := (cohort.events["split"] == name).to_numpy()).any()
-    }
+    periods = [name for name in (DEVELOP, VALIDATE) if (everyone.events["split"] == name).any()]
+
+    def rows_in_periods(own: Cohort) -> dict[str, Flags]:
+        return {name: (own.events["split"] == name).to_numpy() for name in periods}
+
     subject = replace(
         subject_of(model, study, basis, caveat),
-        flow=cohort.flow(),
-        census=describe.census(cohort, periods, model.groups),
-        inputs=describe.distributions(model, cohort, periods),
+        flow=everyone.flow(),
+        census=describe.census(everyone, rows_in_periods(everyone), model.groups),
+        inputs=describe.distributions(model, cohort, rows_in_periods(cohort)),
         in_both_periods=cohort.patients_in_both_periods() if len(periods) > 1 else None,
         complete_to=str(cohort.complete_to or ""),
         importance=describe.importance(model, rows, scored.events["score"].notna().to_numpy(), study.seed),
@@ -89,11 +93,13 @@ def model_name(model: LockedModel) -> str:
 
 
 def subject_of(model: LockedModel, study: Study, basis: str, caveat: str) -> Subject:
+    group_name = (study.cohort.group or "group").replace("_", " ").capitalize()
     return Subject(
         title=f"Validation of model {model_name(model)}",
         subtitle=f"Study: {study.name}. Outcome: {study.outcome}. {basis}",
         simulated=study.simulated,
-        group_name=(study.cohort.group or "group").replace("_", " ").capitalize(),
+        group_name=group_name,
+        model_group_name=group_name,
         caveat=caveat,
         facts=describe.model_card(model, study, basis),
         bands=describe.locked_bands(model),

@@ -173,9 +173,8 @@ def _method(model: LockedModel) -> Iterator[tuple[str, str]]:
         "Method",
         (
             f"Learners, with their weights: {'. '.join(parts)}. Tuned and weighted on log loss by "
-            f"{settings.folds}-fold cross-validation, "
-            "grouped by patient. Calibrated on the out-of-fold scores by monotone polynomial Platt "
-            "scaling. Numbers stay continuous."
+            f"{settings.folds}-fold cross-validation, grouped by patient. Calibrated on the out-of-fold "
+            "scores by monotone polynomial Platt scaling. Numbers stay continuous."
         ),
     )
     yield (

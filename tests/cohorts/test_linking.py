@@ -44,7 +44,9 @@ def test_an_unusable_result_gives_way_to_a_usable_one_and_otherwise_marks_the_fe
     assert list(measured.faults) == ["plt"]
 
 
-def test_linkage_equals_a_slow_obvious_version(tmp_path):
+@pytest.mark.parametrize("at_once", [100, 15])
+def test_linkage_equals_a_slow_obvious_version(tmp_path, monkeypatch, at_once):
+    monkeypatch.setattr("oncotriage.cohorts.nearest.EVENTS_A_STRETCH", at_once)
     random = np.random.default_rng(1)
     referrals = [(f"R{n}", f"P{random.integers(40)}", int(random.integers(200))) for n in range(80)]
     labs = [

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from datetime import date
 from pathlib import Path
 
 import pandas as pd
@@ -12,8 +11,7 @@ from sklearn.metrics import roc_auc_score
 import oncotriage
 from oncotriage.errors import UserError
 from oncotriage.storage.workspace import Workspace
-from oncotriage.tasks.training import Training
-from tests.support import WIDE_STUDY, cohort_of, people, write_workspace
+from tests.support import WIDE_STUDY, cohort_of, people, train_here, write_workspace
 
 STUDY = WIDE_STUDY.replace("model: {trials: 2}", "model: {learners: [logistic]}\nbands: {npv_goal: 0.95}")
 
@@ -21,17 +19,7 @@ STUDY = WIDE_STUDY.replace("model: {trials: 2}", "model: {learners: [logistic]}\
 def train(folder, study=STUDY, rows=None):
     """The flow's steps, without its server."""
     write_workspace(folder, study, people=people(5000) if rows is None else rows)
-    with Training(Workspace.open(folder), date(2024, 1, 1)) as run:
-        for step in (
-            run.version_data,
-            run.check_data,
-            run.build_cohort,
-            run.lock_model,
-            run.validate,
-            run.enrol,
-        ):
-            step()
-    return run.result
+    return train_here(folder)
 
 
 def table(report, name):

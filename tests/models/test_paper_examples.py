@@ -2,7 +2,6 @@
 
 import json
 import math
-from datetime import date
 from functools import cache
 from pathlib import Path
 
@@ -13,25 +12,16 @@ from oncotriage.examples import fit, idiom, symptoms
 from oncotriage.models.published.files import library_model, parse_model_file
 from oncotriage.storage.registry import load_model
 from oncotriage.storage.workspace import Workspace
-from oncotriage.tasks.training import Training
+from tests.support import train_here
 
 
 class Run:
     def __init__(self, folder, example):
         oncotriage.init(folder, example)
         self.folder = folder
-        with Training(Workspace.open(folder), date(2025, 1, 1)) as run:
-            for step in (
-                run.version_data,
-                run.check_data,
-                run.build_cohort,
-                run.lock_model,
-                run.validate,
-                run.enrol,
-            ):
-                step()
-        self.result, self.model = run.result, load_model(run.workspace)
-        self.evidence, self.report = self.model.development["derivation"], Path(run.result["report"])
+        self.result = train_here(folder)
+        self.model = load_model(Workspace.open(folder))
+        self.evidence, self.report = self.model.development["derivation"], Path(self.result["report"])
 
     def table(self, name):
         return json.loads((self.report.parent / "report_files" / f"{name}.json").read_text())["rows"]
@@ -75,6 +65,10 @@ def test_symptoms(run):
     done.assert_recovers({name: math.log(ratio) for name, ratio in truth.items()})
     assert done.analysed("With the outcome")[0] == 5477 and done.analysed("Analysed")[0] > 7.99 * 5477
     assert done.model.calibrator is None and not done.model.rule_out_groups
+    scored = oncotriage.score(out=done.folder / "scores.csv", workspace=done.folder)
+    assert scored["bands"]["fast_track"] > 0
+    with pytest.raises(oncotriage.errors.UserError, match="no referrals to monitor"):
+        oncotriage.backtest("2009-01-01", "2009-02-01", workspace=done.folder)
     areas = done.table("side_by_side_auc")
     assert {"sex", "age"} <= {row["By"] for row in areas}
     assert all(row["bristol-birmingham"] > row["caper"] > row["nice-2005-3"] for row in areas)

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.night import Night
-from oncotriage.tasks.training import Training
+from tests.support import train_here
 
 STUDY = """
 name: clinic
@@ -85,10 +85,7 @@ def edit_study(folder, old, new):
 
 
 def train(folder):
-    with Training(Workspace.open(folder), date(2020, 1, 31)) as run:
-        for step in ("version_data", "check_data", "build_cohort", "lock_model", "validate", "enrol"):
-            getattr(run, step)()
-    return run.result["model"]
+    return train_here(folder, date(2020, 1, 31))["model"]
 
 
 def night(folder, as_of):

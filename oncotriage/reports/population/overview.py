@@ -50,9 +50,8 @@ def summary(found: Findings) -> Iterator[Block]:
             "These figures use knowledge of the future",
             [
                 "People who died of something other than cancer after the cut-off are left out, as in "
-                "Modarres et al. 2025. "
-                "A service cannot know who they will be, and will invite some of them, so its yield will "
-                "be somewhat lower.",
+                "Modarres et al. 2025. A service cannot know who they will be, and will invite some of "
+                "them, so its yield will be somewhat lower.",
                 "To keep them, set `later: keep` under `population.deaths`.",
             ],
             "fair",
@@ -174,8 +173,7 @@ def models(found: Findings) -> Iterator[Block]:
 
     note = (
         "Each was tuned on validation rows when the model was trained, and measured then on every test "
-        "case and a random "
-        "sample of the other test rows. XGBoost is the one that is locked."
+        "case and a random sample of the other test rows. XGBoost is the one that is locked."
     )
     yield table("auc", "The AUC of each learner", learners, note, False)
     yield table(

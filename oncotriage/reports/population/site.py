@@ -81,8 +81,8 @@ def _rules(found: Findings, site: str, rules: list[Rule], in_strata: bool) -> Bl
         )
     note = (
         "Chosen on validation rows, and measured on test rows, with 95% intervals. Each feature means at "
-        "least one such event. "
-        "A rule of three features is listed where it did better on validation rows than any pair."
+        "least one such event. A rule of three features is listed where it did better on validation rows "
+        "than any pair."
     )
     return Table(f"table_4_{site}", "Table 4. Method B: rules for everyone", columns, rows, note)
 

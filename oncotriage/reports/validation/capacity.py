@@ -55,8 +55,7 @@ def capacity_section(t: Tabulator) -> Section:
         title,
         [
             "A clinic that cannot see everyone in time can see the red-flagged first, then the rest, and "
-            "the green-flagged last. "
-            "Move the sliders to see what that would do for patients like these.",
+            "the green-flagged last. Move the sliders to see what that would do for patients like these.",
             Widget(
                 "capacity.html",
                 {"pathways": pathways, "red": round(100 * t.plan.fast_track), "group": t.subject.group_name},

@@ -112,14 +112,13 @@ def _development_evidence(t: Tabulator) -> Table:
         for group, bands in t.subject.bands.items()
     ]
     columns = [
-        *(t.subject.group_name, "Has a rule-out band", "Why not", "NPV at the target"),
+        *(t.subject.model_group_name, "Has a rule-out band", "Why not", "NPV at the target"),
         *("Widest rule-out that meets the goal: non-cancers ruled out", "Its NPV"),
     ]
     note = (
         f"From development data. A group has a rule-out band only if, with {t.plan.rule_out:.0%} of "
-        "non-cancers ruled out, "
-        f"the NPV's lower 95% limit reaches {100 * t.plan.npv_goal:g}%. To use a narrower one, lower "
-        "`bands.rule_out` and train again."
+        f"non-cancers ruled out, the NPV's lower 95% limit reaches {100 * t.plan.npv_goal:g}%. To use a "
+        "narrower one, lower `bands.rule_out` and train again."
     )
     return Table("rule_out_bands", "Which groups have a rule-out band, and why", columns, rows, note)
 

@@ -68,7 +68,7 @@ def _census_tables(t: Tabulator) -> Iterator[Table]:
             [group, *(cell for period in census.values() for cell in cells(period[group]))]
             for group in groups
         ]
-        return Table(name, title, [t.subject.group_name, *header], rows)
+        return Table(name, title, [t.subject.model_group_name, *header], rows)
 
     def analysed(each: Census) -> int:
         return each.cancers + each.non_cancers

@@ -61,9 +61,8 @@ def _rule_out(t: Tabulator, rule: str) -> Table:
         ]
 
     note = (
-        f"Rule: {t.rule_label(rule)}. Even if no cancer is missed, {ruled_out_needed(goal):,} patients "
-        "must be ruled out "
-        f"for the NPV's lower 95% limit to reach {100 * goal:g}%."
+        f"Rule: {t.rule_label(rule)}. Even if no cancer is missed, {ruled_out_needed(goal):,} patients must "
+        f"be ruled out for the NPV's lower 95% limit to reach {100 * goal:g}%."
     )
     if rule == RULE_OUT:
         note += (

@@ -64,7 +64,8 @@ class Subject:
     title: str
     subtitle: str
     simulated: bool = False
-    group_name: str = "Group"
+    group_name: str = "Group"  # what the figures are broken down by
+    model_group_name: str = "Group"  # the same, unless they are by site
     caveat: str = ""  # why these patients are not an independent test, if they are not
     doubts: Sequence[str] = ()  # for the verdict; never a count of patients
     facts: dict[str, str] = field(default_factory=dict)  # the model card, by topic; never a count of patients

@@ -156,10 +156,9 @@ def usefulness_section(t: Tabulator) -> Section:
     if sample.risk is None or (t.plan.case_control and not t.plan.prevalence):
         return Section(title, [f"There are no decision curves, as {t.plan.why_uncalibrated(sample)}."])
     blocks: list[Block] = [
-        "A decision curve weighs cancers found against needless investigations. Pick the risk at which "
-        "you would investigate: "
-        "the highest line there is the best policy. Opt-in compares with investigating nobody, and "
-        "opt-out with investigating everyone."
+        "A decision curve weighs cancers found against needless investigations. Pick the risk at which you "
+        "would investigate: the highest line there is the best policy. Opt-in compares with investigating "
+        "nobody, and opt-out with investigating everyone."
     ]
     if drawable := _drawable(t, sample):
         blocks.append(Gallery(list(_figures(t, *drawable))))

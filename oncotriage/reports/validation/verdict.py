@@ -252,11 +252,10 @@ def verdict_section(t: Tabulator) -> Section:
         ]
 
     rules = (
-        f"Ranking: the AUC is at least {USEFUL_AUC}, with a lower 95% limit above 0.5. "
-        f"Risks: observed/expected and the slope are from {CLOSE[0]} to {CLOSE[1]}, with intervals "
-        f"inside {NEAR[0]:.2f} to {NEAR[1]}. "
-        f"Rule-out: the NPV's lower limit is at least {100 * t.plan.npv_goal:g}%. Verdicts use the exact "
-        "counts."
+        f"Ranking: the AUC is at least {USEFUL_AUC}, with a lower 95% limit above 0.5. Risks: "
+        f"observed/expected and the slope are from {CLOSE[0]} to {CLOSE[1]}, with intervals inside "
+        f"{NEAR[0]:.2f} to {NEAR[1]}. Rule-out: the NPV's lower limit is at least "
+        f"{100 * t.plan.npv_goal:g}%. Verdicts use the exact counts."
     )
     title, tone = headline(t.evaluation, t.subject)
     blocks: list[Block] = [
