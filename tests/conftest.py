@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -44,17 +45,33 @@ def cli():
     return Cli()
 
 
-@pytest.fixture(scope="session")
-def trained(tmp_path_factory, cli):
-    """A small copy of the referrals example, trained once for all tests. Do not change it."""
+def _trained_once(tmp_path_factory, cli, name, example, scale, edit=str):
+    """A workspace that all the test processes share, and what `train` gave."""
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    folder, result = base / "trained", base / "trained.json"
-    with FileLock(base / "trained.lock"):
+    folder, result = base / name, base / f"{name}.json"
+    with FileLock(base / f"{name}.lock"):
         if not result.exists():
-            oncotriage.init(folder, "referrals", scale=0.06)
+            oncotriage.init(folder, example, scale=scale)
+            (folder / "study.yaml").write_text(edit((folder / "study.yaml").read_text()))
             result.write_text(json.dumps(cli.json("train", "-w", folder)))
-    return folder
+    return folder, json.loads(result.read_text())
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, cli):
+    """A small copy of the referrals example. Do not change it."""
+    return _trained_once(tmp_path_factory, cli, "trained", "referrals", 0.06)[0]
+
+
+@pytest.fixture(scope="session")
+def population(tmp_path_factory, cli):
+    """The population example with 100,000 people and two sites, and its result. Do not change it."""
+
+    def smaller(study):
+        return re.sub(r"sites: \[.*", "sites: [bladder, ovary]", study) + "model: {trials: 2}\n"
+
+    return _trained_once(tmp_path_factory, cli, "population", "population", 0.25, smaller)
 
 
 @pytest.fixture
