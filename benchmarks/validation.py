@@ -38,7 +38,8 @@ def run():
 RAPIDSTATS = """
 import rapidstats
 def run():
-    return rapidstats.Bootstrap(iterations=2000, seed=0, sampling_method=sys.argv[2]).roc_auc(y, p)[::2]
+    chunks = {"chunksize": 50} if sys.argv[2] == "poisson" else {}  # in one piece it crashes
+    return rapidstats.Bootstrap(2000, seed=0, sampling_method=sys.argv[2], **chunks).roc_auc(y, p)[::2]
 """
 R = """
 suppressMessages(library(pROC)); set.seed(0)

@@ -31,7 +31,7 @@ def test_every_model_gives_the_risks_that_it_gave(stored):
     for model, scores in expected.groupby("model"):
         oncotriage.score(out=stored / "now.csv", workspace=stored / "clinic", model=model)
         now = pd.read_csv(stored / "now.csv").tail(len(scores))
-        pd.testing.assert_frame_equal(now, scores.set_index(now.index), rtol=1e-6)
+        pd.testing.assert_frame_equal(now, scores.set_index(now.index)[now.columns], rtol=1e-6)
     assert load_model(Workspace.open(stored / "town")).groups == ["bladder", "ovary"]  # checks its test rows
 
 

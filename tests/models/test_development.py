@@ -59,12 +59,16 @@ def test_nothing_is_learnt_from_the_validation_period(tmp_path):
 
 
 def test_out_of_fold_scores_show_no_signal_in_noise(tmp_path):
-    rows = people(6000).assign(cancer=np.random.default_rng(5).random(6000) < 0.3)
-    cohort, study = build(tmp_path, rows)
-    rows = cohort.labelled("develop")
-    development = develop(rows, study, {})
-    assert auc(rows.outcome, development.out_of_fold).lower < 0.5
-    assert np.nanstd(score_rows(development.model, cohort.measured, cohort.groups).risk) < 0.03
+    """Cross-validated AUCs vary more than DeLong's interval says, so this takes the mean of several."""
+    areas = []
+    for seed in range(4, 8):
+        rows = people(6000).assign(cancer=np.random.default_rng(seed).random(6000) < 0.3)
+        cohort, study = build(tmp_path / str(seed), rows)
+        rows = cohort.labelled("develop")
+        development = develop(rows, study, {})
+        areas.append(auc(rows.outcome, development.out_of_fold).value)
+        assert np.nanstd(score_rows(development.model, cohort.measured, cohort.groups).risk) < 0.03
+    assert np.mean(areas) < 0.515, areas
 
 
 def test_a_patient_is_in_one_fold_and_cases_are_spread_evenly():
