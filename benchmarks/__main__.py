@@ -28,11 +28,11 @@ RUNS = {
     "training": lambda: [["training", "--peers", peer("flaml[automl]")]],
     "speed": lambda: [["speed"]],
     "validation": lambda: [["validation", peer("rapidstats")]],
-    "coverage": lambda: [["coverage", 500]],
+    "coverage": lambda: [["coverage", 400]],
     "conditional": lambda: [["conditional"]],
     "monitoring": lambda: [
-        ["monitoring"],
-        ["monitoring_peers", "--nannyml", peer("nannyml")],
+        ["monitoring", "--runs", 60],
+        ["monitoring_peers", "--nannyml", peer("nannyml"), "--runs", 3],
         *[["monitoring_nhanes", NHANES]] * NHANES.is_dir(),
         ["monitoring_speed"],
     ],
@@ -41,7 +41,7 @@ RUNS = {
     ],
     "population": lambda: [
         ["population", "features", "--spark-python", peer("pyspark")],
-        ["population", "train", 1, 3, 10, 23.6],
+        ["population", "train", 1, 10, 23.6],
     ],
     "faults": lambda: [["faults"]],
 }

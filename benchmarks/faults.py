@@ -1,7 +1,7 @@
 """`kill -9` at random moments of `train`, `nightly` and `promote`: `python -m benchmarks.faults [KILLS] [SEED]`.
 
 After each kill the champion must score as it did before the command or does after it, and no process may be
-left. After two, the command runs again, and the workspace must equal one in which it was never interrupted.
+left. After three, the command runs again, and the workspace must equal one in which it was never interrupted.
 """
 
 import random
@@ -135,7 +135,7 @@ def main(kills=100, seed=0):
         while done.total() < kills:
             name = min(steps, key=lambda name: done[name])
             # Imports fill the start of a run, and writing its end, so later moments are drawn more often.
-            moments = sorted(chance.random() ** 0.5 for _ in range(2))
+            moments = sorted(chance.random() ** 0.5 for _ in range(3))
             try:
                 done[name] += kill_and_recover(steps[name], moments)
             except AssertionError as fault:

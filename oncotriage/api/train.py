@@ -1,6 +1,8 @@
 """`oncotriage train`."""
 
+from contextlib import suppress
 from datetime import date
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,8 @@ from oncotriage.flows.server import Server
 from oncotriage.progress import step
 from oncotriage.storage.deployments import ensure_deployments
 from oncotriage.storage.workspace import Workspace
+
+_USED_LATER = ("dvc.repo", "sklearn.linear_model", "optuna", "lightgbm", "xgboost")
 
 
 @scrubbed()
@@ -32,5 +36,8 @@ def train(workspace: Path | str = ".", as_of: date | str | None = None) -> dict[
         with step("Starting Prefect"):
             from oncotriage.flows.training import train as flow
 
+            for library in _USED_LATER:
+                with suppress(OSError, ValueError, ImportError):  # the step that needs it says what is wrong
+                    import_module(library)
             server.settings()
         return server.run(flow, str(opened.root), day.isoformat())
