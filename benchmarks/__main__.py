@@ -32,7 +32,7 @@ RUNS = {
     "conditional": lambda: [["conditional"]],
     "monitoring": lambda: [
         ["monitoring", "--runs", 60],
-        ["monitoring_peers", "--nannyml", peer("nannyml"), "--runs", 3],
+        ["monitoring_peers", "--nannyml", peer("nannyml", "statsmodels", "pandas<3"), "--runs", 3],
         *[["monitoring_nhanes", NHANES]] * NHANES.is_dir(),
         ["monitoring_speed"],
     ],

@@ -127,7 +127,11 @@ def test_study_files_are_valid(page, text):
     read = YAML(typ="safe").load
     given, base = (
         read(text),
-        read(example_files("symptoms" if "consultations" in text or "matched" in text else "referrals")["study.yaml"]),
+        read(
+            example_files("symptoms" if "consultations" in text or "matched" in text else "referrals")[
+                "study.yaml"
+            ]
+        ),
     )
     if "name" not in given:  # some sections only
         base = {key: own for key, own in base.items() if key not in ("comparators", "report")}

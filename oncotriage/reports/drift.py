@@ -62,6 +62,10 @@ def drift_report(
     return [found[name] for name in current], page
 
 
+def labelled_simulated(page: str) -> str:
+    return page.replace("<body>", "<body><p><b>Simulated data.</b> No real patient is described here.</p>", 1)
+
+
 def _run_evidently(
     reference: Mapping[str, list[float]], current: Mapping[str, list[float]], thresholds: Mapping[str, float]
 ) -> tuple[list[float], str]:

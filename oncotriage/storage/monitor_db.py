@@ -36,8 +36,8 @@ def database_file(workspace: Workspace) -> Path:
     return workspace.monitoring / "monitor.db"
 
 
-def open_database(workspace: Workspace) -> AbstractContextManager[sqlite3.Connection]:
-    return open_sqlite(database_file(workspace), _SCHEMA, FORMAT)
+def open_database(workspace: Workspace, reading: bool = False) -> AbstractContextManager[sqlite3.Connection]:
+    return open_sqlite(database_file(workspace), _SCHEMA, FORMAT, reading)
 
 
 def read_document(connection: sqlite3.Connection, name: str) -> str | None:
@@ -56,7 +56,7 @@ def monitor_summary(workspace: Workspace) -> dict[str, Any]:
     }  # fmt: skip
     unsent = 0
     if database_file(workspace).exists():
-        with open_database(workspace) as connection:
+        with open_database(workspace, reading=True) as connection:
             (unsent,) = connection.execute("select count(*) from alerts where not sent").fetchone()
             summary |= json.loads(read_document(connection, "summary") or "{}")
     judged, trained = summary.pop("judged", []), record.challenger(workspace)

@@ -45,7 +45,7 @@ def restrictions(workspace: Workspace) -> Restrictions:
     """The held inputs and suspended rule-outs, as of the last night. Needs no lock."""
     if not database_file(workspace).exists():
         return Restrictions()
-    with open_database(workspace) as connection:
+    with open_database(workspace, reading=True) as connection:
         return _stored_restrictions(connection)
 
 

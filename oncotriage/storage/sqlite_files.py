@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from oncotriage.errors import UserError
@@ -19,17 +19,34 @@ def append_only(*tables: str) -> str:
 
 
 @contextmanager
-def open_sqlite(path: Path, schema: str, version: int) -> Iterator[sqlite3.Connection]:
-    """A connection, on which `with connection:` is a durable transaction. Several may be open at once."""
+def open_sqlite(path: Path, schema: str, version: int, reading: bool = False) -> Iterator[sqlite3.Connection]:
+    """A connection, on which `with connection:` is a durable transaction. Several may be open at once.
+
+    One that is only for `reading` needs no room on the disk.
+    """
     if not path.exists():
         path.parent.mkdir(mode=0o700, exist_ok=True)
         path.touch(mode=0o600)
     try:
-        connection = sqlite3.connect(path, timeout=60, isolation_level="IMMEDIATE", check_same_thread=False)
-        with closing(connection):
-            (found,) = connection.execute("pragma user_version").fetchone()
+        with ExitStack() as opened:
+
+            def connect(name: Path | str, locking: str = "normal") -> tuple[sqlite3.Connection, int]:
+                opened.close()
+                own = sqlite3.connect(name, timeout=60, isolation_level="IMMEDIATE", check_same_thread=False)
+                opened.callback(own.close)
+                own.execute(f"pragma locking_mode = {locking}")
+                return own, own.execute("pragma user_version").fetchone()[0]
+
+            try:
+                connection, found = connect(path)
+            except sqlite3.OperationalError as error:
+                if not (reading and error.sqlite_errorname.startswith("SQLITE_IOERR_SHM")):
+                    raise
+                connection, found = connect(path, "exclusive")  # which keeps its index in memory
             if found > version:
                 raise UserError(f"{path} is in format {found}, from a later release. Upgrade oncotriage.")
+            if reading and not found:  # nothing was ever stored
+                connection, _ = connect(":memory:")
             connection.execute("pragma synchronous = full")
             if not found:
                 connection.executescript(

@@ -16,7 +16,7 @@ from oncotriage.monitoring.feeds import Feed
 from oncotriage.monitoring.outcomes import Referrals
 from oncotriage.monitoring.state import State
 from oncotriage.reports.dashboard import SHOWN_DAYS, Overview, dashboard
-from oncotriage.reports.drift import Drift, drift_report, recent, summarised
+from oncotriage.reports.drift import Drift, drift_report, labelled_simulated, recent, summarised
 from oncotriage.reports.page import write_page
 from oncotriage.stats.arrays import Floats
 from oncotriage.storage import record
@@ -50,7 +50,10 @@ def _drift(workspace: Workspace, connection: sqlite3.Connection, state: State, r
     if redraw and drawn["of"] != digest(current):
         distances, page = drift_report(state.drift_reference, current)
         if page:
-            write_file(workspace.reports / "drift.html", page)
+            write_file(
+                workspace.reports / "drift.html",
+                labelled_simulated(page) if workspace.study().simulated else page,
+            )
         else:
             (workspace.reports / "drift.html").unlink(missing_ok=True)
         drawn = {"of": digest(current), "inputs": [asdict(each) for each in distances]}

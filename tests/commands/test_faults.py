@@ -43,6 +43,25 @@ def test_a_run_that_cannot_write_says_so_and_the_next_finishes_the_work(scenario
     assert faults.contents(folder) == scenario.after
 
 
+@pytest.mark.parametrize("monitored", [True, False])
+def test_the_champion_scores_when_the_monitors_file_cannot_grow(scenarios, cli, monitored):
+    folder = shutil.copytree(
+        scenarios["train"].before, scenarios["train"].before.with_name(f"full-{monitored}")
+    )
+    if not monitored:  # as a first night leaves it on a full disk
+        (folder / "monitoring" / "monitor.db").write_bytes(b"")
+    rows = (folder.parent / "patients.csv").read_text().splitlines(keepends=True)
+    (folder / "few.csv").write_text("".join(rows[:3]))
+    done = subprocess.run(
+        [*cli.command, "score", "few.csv", "--out", "scores.csv"],
+        cwd=folder,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_second_run_is_turned_away_while_scoring_goes_on(scenarios, cli):
     folder = scenarios["promote"].before
     with Workspace.open(folder).locked():

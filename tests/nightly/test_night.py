@@ -101,7 +101,8 @@ def test_a_stopped_analyte_a_late_feed_and_a_file_of_faulty_rows(clinic):
     assert {row["Input"]: row["State"] for row in drift} == dict.fromkeys(
         ["age", "alb", "hb", "plt"], "as usual"
     )
-    assert "Wasserstein" in (clinic / "reports" / "drift.html").read_text()
+    drift = (clinic / "reports" / "drift.html").read_text()
+    assert ("Wasserstein" in drift, "<body><p><b>Simulated data." in drift) == (True, True)
 
 
 def test_slow_tests_and_stated_units(clinic):
