@@ -1,12 +1,13 @@
 """Writing files so that a crash leaves the old or the new, never a part."""
 
+import fcntl
 import hashlib
 import json
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +28,36 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _sync(path: Path) -> None:
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+def _sync(path: Path) -> None:
+    with _opened(path) as descriptor:
+        os.fsync(descriptor)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """It is locked while in use, which tells it from one that a killed process left."""
+    with (
+        tempfile.TemporaryDirectory(prefix=PARTIAL, dir=parent, ignore_cleanup_errors=True) as name,
+        _opened(Path(name)) as descriptor,
+    ):
+        with suppress(OSError):  # not every file system locks folders
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield Path(name)
+
+
+def remove_if_abandoned(scratch: Path) -> None:
+    with suppress(OSError), _opened(scratch) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        shutil.rmtree(scratch)
 
 
 @contextmanager
@@ -42,17 +67,14 @@ def replacing(path: Path) -> Iterator[Path]:
     What is written is for its owner alone.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=PARTIAL, dir=path.parent))
-    draft = scratch / path.name
-    try:
+    with scratch_folder(path.parent) as scratch:
+        draft = scratch / path.name
         yield draft
         for written in [*(draft.rglob("*") if draft.is_dir() else ()), draft]:
             written.chmod(0o700 if written.is_dir() else 0o600)
             _sync(written)
         draft.replace(path)
         _sync(path.parent)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_file(path: Path, content: str | bytes) -> None:

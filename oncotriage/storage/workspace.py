@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import shutil
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oncotriage.errors import UserError
-from oncotriage.storage.files import PARTIAL, read_json, write_file, write_json
+from oncotriage.storage.files import PARTIAL, read_json, remove_if_abandoned, write_file, write_json
 
 if TYPE_CHECKING:
     from oncotriage.schemas.study import Study
@@ -130,9 +130,14 @@ class Workspace:
 
     def _sweep(self) -> None:
         """Remove what a killed run left half-written."""
-        for folder in (self.versions, self.models, self.monitoring, self.reports):
-            for leftover in list(folder.rglob(f"{PARTIAL}*")):
-                shutil.rmtree(leftover, ignore_errors=True)
+        ours = (self.versions, self.models, self.monitoring, self.reports, self.rejected_rows.parent)
+        found = list(self.root.glob(f"{PARTIAL}*"))
+        for folder in (*ours, self.private, self.root / ".dvc"):
+            # Unlike `rglob`, this passes over a folder that another command removes meanwhile.
+            for parent, names, _ in os.walk(folder):
+                found += [Path(parent, name) for name in names if name.startswith(PARTIAL)]
+        for leftover in found:
+            remove_if_abandoned(leftover)
 
     def output(self, path: Path | str) -> Path:
         """A file that a command may write: never one of the user's extracts."""

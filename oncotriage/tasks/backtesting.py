@@ -1,7 +1,6 @@
 """Replaying nights, with nothing kept and nothing sent."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from oncotriage.errors import UserError
 from oncotriage.models.locked import LockedModel
 from oncotriage.monitoring.days import day_of
 from oncotriage.progress import step
+from oncotriage.storage.files import scratch_folder
 from oncotriage.storage.prediction_log import Logs
 from oncotriage.storage.registry import load_model
 from oncotriage.storage.workspace import Workspace
@@ -35,7 +35,7 @@ class _Rehearsal(Workspace):
 
 @contextmanager
 def _rehearsing(workspace: Workspace) -> Iterator[Workspace]:
-    with tempfile.TemporaryDirectory(dir=workspace.prepare().cache, prefix="spill-") as folder:
+    with scratch_folder(workspace.prepare().cache) as folder:
         scratch = Path(folder)
         (scratch / "tables").mkdir()
         for cleaned in workspace.cache.glob("tables/*.parquet"):

@@ -1,7 +1,6 @@
 """Reading a workspace's extracts. Each file is cleaned once, and kept by its content and the study's settings."""
 
 import re
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple
@@ -25,7 +24,7 @@ from oncotriage.schemas.measurements import Kind
 from oncotriage.schemas.study import Study
 from oncotriage.storage.digests import digests, signature, still_copying
 from oncotriage.storage.extracts import read_extract
-from oncotriage.storage.files import digest, replacing
+from oncotriage.storage.files import digest, replacing, scratch_folder
 from oncotriage.storage.workspace import Workspace, is_finished_file
 from oncotriage.tasks.workers import Workers
 
@@ -43,8 +42,8 @@ def open_tables(
     """The study's tables, or `only` some, ready for SQL. See `Tables` for `kinds` and `since`."""
     cleaned = ingest(workspace.prepare(), study, only)
     with (
-        tempfile.TemporaryDirectory(dir=workspace.cache, prefix="spill-") as scratch,
-        Tables(study, cleaned, Path(scratch), kinds, since) as tables,
+        scratch_folder(workspace.cache) as scratch,
+        Tables(study, cleaned, scratch, kinds, since) as tables,
     ):
         refuse_lost_zeros(tables)
         yield tables

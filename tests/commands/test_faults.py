@@ -9,6 +9,7 @@ import pytest
 import oncotriage
 from benchmarks import faults
 from oncotriage.errors import UserError
+from oncotriage.storage.files import PARTIAL, scratch_folder
 from oncotriage.storage.versions import version_data
 from oncotriage.storage.workspace import Workspace
 from tests.support import WIDE_STUDY, write_workspace
@@ -60,6 +61,17 @@ def test_the_champion_scores_when_the_monitors_file_cannot_grow(scenarios, cli, 
         text=True,
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_what_a_killed_command_left_is_removed_and_a_running_ones_is_not(tmp_path):
+    workspace = Workspace.open(write_workspace(tmp_path, WIDE_STUDY)).prepare()
+    left = [
+        tmp_path / folder / f"{PARTIAL}left" for folder in (".", "checks", ".oncotriage/cache/tables", ".dvc")
+    ]
+    for folder in left:
+        (folder / "draft").mkdir(parents=True)
+    with scratch_folder(workspace.cache) as in_use, workspace.locked():
+        assert list(tmp_path.rglob(f"{PARTIAL}*")) == [in_use]
 
 
 def test_a_second_run_is_turned_away_while_scoring_goes_on(scenarios, cli):

@@ -1,6 +1,5 @@
 """Scoring a population as it stands today, or a file of people, at every site."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -32,6 +31,7 @@ from oncotriage.schemas.values import find_decimal_mark
 from oncotriage.stats.arrays import Flags
 from oncotriage.storage.exports import write_table
 from oncotriage.storage.extracts import read_extract
+from oncotriage.storage.files import scratch_folder
 from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.checking import Checked
 from oncotriage.tasks.population.evaluation import site_models
@@ -75,7 +75,7 @@ def open_for(workspace: Workspace, model: LockedModel) -> Source:
 @contextmanager
 def go_through(source: Source, model: LockedModel, as_of: date, describe: Describe) -> Iterator[Today]:
     design, cut_off = site_models(model).plan.design, present_cut_off(source, as_of)
-    with tempfile.TemporaryDirectory(dir=source.workspace.cache, prefix="spill-") as scratch:
+    with scratch_folder(source.workspace.cache) as scratch:
 
         def work(tables: Partition) -> tuple[Census, Path]:
             people, file = (
@@ -86,7 +86,7 @@ def go_through(source: Source, model: LockedModel, as_of: date, describe: Descri
             return Census.of(people), file
 
         workers = local_workers(source.workspace.study())
-        found, checked = source.work_through("Building features and scoring", work, workers, Path(scratch))
+        found, checked = source.work_through("Building features and scoring", work, workers, scratch)
         census = reduce(add, (own for own, _ in found))
         cautions = [f"{own.summary}: {own.evidence}." for own in moved_features(model, census)]
         if (as_of - cut_off).days > STALE_DAYS:

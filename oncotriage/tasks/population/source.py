@@ -3,7 +3,6 @@
 import math
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -27,6 +26,7 @@ from oncotriage.progress import step
 from oncotriage.schemas.measurements import Kind
 from oncotriage.schemas.population_settings import PopulationSettings
 from oncotriage.schemas.study import Study
+from oncotriage.storage.files import scratch_folder
 from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.checking import Checked, judge_tables
 from oncotriage.tasks.ingest import ingest
@@ -91,8 +91,8 @@ class Source:
     @contextmanager
     def partition(self, parts: range) -> Iterator[Partition]:
         with (
-            tempfile.TemporaryDirectory(dir=self.workspace.cache, prefix="spill-") as scratch,
-            Partition(self.study, self.files, Path(scratch), self.kinds, parts) as tables,
+            scratch_folder(self.workspace.cache) as scratch,
+            Partition(self.study, self.files, scratch, self.kinds, parts) as tables,
         ):
             yield tables
 
