@@ -35,8 +35,7 @@ class _Rehearsal(Workspace):
 
 @contextmanager
 def _rehearsing(workspace: Workspace) -> Iterator[Workspace]:
-    with scratch_folder(workspace.prepare().cache) as folder:
-        scratch = Path(folder)
+    with scratch_folder(workspace.prepare().cache) as scratch:
         (scratch / "tables").mkdir()
         for cleaned in workspace.cache.glob("tables/*.parquet"):
             (scratch / "tables" / cleaned.name).symlink_to(cleaned)
