@@ -1,8 +1,8 @@
 """Tuning and fitting the spline logistic regression.
 
-Each block of terms has a ridge penalty, loosened for the terms that the data favour. Optuna judges penalties
-on a quadratic approximation to each fold's likelihood, which costs milliseconds; scikit-learn then fits the
-chosen ones in earnest, so that no out-of-fold score owes anything to its own row.
+Each block of terms has a ridge penalty, loosened for the curves and inputs that the data favour. Optuna judges
+penalties on a quadratic approximation to each fold's likelihood, which costs milliseconds; scikit-learn then fits
+the chosen ones in earnest, so that no out-of-fold score owes anything to its own row.
 """
 
 import warnings
@@ -10,6 +10,7 @@ from functools import reduce
 from operator import add
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oncotriage.models.encoding import Encoder
 from oncotriage.models.learner import Tuned
@@ -20,38 +21,39 @@ from oncotriage.models.tuning import Range, Search, Settings
 from oncotriage.stats.arrays import Floats
 
 TRIALS = 30
-# Prior standard deviations of the coefficients, and how far each term's own size loosens its penalty.
+# Prior standard deviations of the coefficients, and how far their own sizes loosen their penalties.
 SPACE = {
     "slope": Range(0.02, 1.0),
     "bend": Range(0.004, 0.3),
     "missing": Range(0.01, 1.0),
     "group_slope": Range(0.004, 0.3),
     "group_bend": Range(0.002, 0.2),
+    "group_missing": Range(0.004, 0.3),
     "adaptive": Range(0.0, 0.95),
 }
 FIRST = [
     dict(zip(SPACE, start, strict=True))
     for start in [
-        (0.15, 0.05, 0.1, 0.05, 0.02, 0.3),
-        (0.15, 0.02, 0.1, 0.02, 0.01, 0.3),
-        (0.15, 0.02, 0.1, 0.02, 0.01, 0.7),
-        (0.08, 0.04, 0.05, 0.05, 0.03, 0.85),
+        (0.15, 0.05, 0.1, 0.05, 0.02, 0.03, 0.3),
+        (0.15, 0.02, 0.1, 0.02, 0.01, 0.01, 0.3),
+        (0.15, 0.02, 0.1, 0.02, 0.01, 0.01, 0.7),
+        (0.08, 0.04, 0.04, 0.06, 0.04, 0.04, 0.9),
     ]
 ]
 ADAPTIVE_STEPS = 4
 _GROUP_SPREAD = 1.0
+_INPUT_SHARE = 1 / 3  # of the loosening: an input that matters in one group is likelier to in another
 
 
 class _Penalties:
     def __init__(self, terms: Terms) -> None:
         self.blocks = np.array([block for block, _ in terms.layout])
         self.block = np.unique(self.blocks, return_inverse=True)[1]
-        # An input's bends share one penalty; every other term has its own.
-        owners = [
-            (block, column if block == "bend" else -i - 1) for i, (block, column) in enumerate(terms.layout)
-        ]
-        numbering = {owner: number for number, owner in enumerate(dict.fromkeys(owners))}
-        self.owner = np.array([numbering[owner] for owner in owners])
+        self.input = np.array([column for _, column in terms.layout])
+        # A curve is one input's terms that all groups share, or those of one group.
+        groups, each = len(terms.sloped_groups), len(terms.varying)
+        owner = np.repeat(np.arange(groups + 1), [len(self.input) - groups * each, *[each] * groups])
+        self.curve = owner * (self.input.max() + 1) + self.input
 
     def spreads(self, settings: Settings, likelihood: Quadratic | None = None) -> Floats:
         """Each coefficient's prior standard deviation, adapted to `likelihood` if one is given."""
@@ -60,11 +62,15 @@ class _Penalties:
         for _ in range(ADAPTIVE_STEPS if likelihood else 0):
             assert likelihood
             squares = likelihood.solve(spreads)[:-1] ** 2
-            own, usual = (
-                np.bincount(by, squares)[by] / np.bincount(by)[by] for by in (self.owner, self.block)
-            )
-            spreads = base * np.sqrt(1 - share + share * own / np.maximum(usual, 1e-12))
+            size = squares / np.maximum(_mean_by(self.block, squares), 1e-12)
+            favour = (1 - _INPUT_SHARE) * _mean_by(self.curve, size) + _INPUT_SHARE * _mean_by(self.input, size)
+            spreads = base * np.sqrt(1 - share + share * favour)
         return spreads
+
+
+def _mean_by(labels: NDArray[np.intp], values: Floats) -> Floats:
+    """For each value, the mean of those with its label."""
+    return np.bincount(labels, values)[labels] / np.bincount(labels)[labels]
 
 
 def tune_spline_logistic(sample: Sample, encoder: Encoder, search: Search) -> Tuned:

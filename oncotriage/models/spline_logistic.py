@@ -1,4 +1,4 @@
-"""A logistic regression with a smooth curve for each input, whose slope and bend may differ by group."""
+"""A logistic regression with a smooth curve for each input, which may differ by group."""
 
 from functools import cache, cached_property
 from typing import Literal, Self
@@ -13,7 +13,7 @@ from oncotriage.stats.splines import spline_basis
 KNOTS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])  # in standard deviations
 BENDS = len(KNOTS) - 2
 MOST_GROUP_SLOPES = 600
-Block = Literal["slope", "bend", "missing", "group", "group_slope", "group_bend"]
+Block = Literal["slope", "bend", "missing", "group", "group_slope", "group_bend", "group_missing"]
 _ROWS_AT_ONCE = 8192
 
 
@@ -39,6 +39,7 @@ class Terms(Section):
     flagged: tuple[int, ...]  # columns that are missing often enough for that to mean something
     sloped_groups: tuple[int, ...]
     centres: tuple[float, ...]
+    flagged_by_group: tuple[int, ...] = ()  # those of `flagged` that can mean something else in each group
 
     @classmethod
     def fit(cls, encoder: Encoder, matrix: Matrix) -> Self:
@@ -47,12 +48,13 @@ class Terms(Section):
         largest = np.argsort(-matrix[:, plain:].sum(axis=0), kind="stable")[
             : MOST_GROUP_SLOPES // max(plain, 1)
         ]
-        numbers = len(encoder.numbers)
+        numbers, flagged = len(encoder.numbers), tuple(np.flatnonzero(missing > 0.01).tolist())
         return cls(
             plain=plain,
             groups=len(encoder.groups),
             bent=tuple(i for i, number in enumerate(encoder.numbers) if number.continuous),
-            flagged=tuple(np.flatnonzero(missing > 0.01).tolist()),
+            flagged=flagged,
+            flagged_by_group=flagged,
             sloped_groups=tuple(sorted(largest.tolist())),
             centres=(*[0.0] * numbers, *matrix[:, numbers:plain].mean(axis=0, dtype=float).round(3).tolist()),
         )
@@ -66,14 +68,16 @@ class Terms(Section):
             "missing": [*self.flagged],
             "group": [*range(self.plain, self.plain + self.groups)],
         }
-        own: dict[Block, list[int]] = {"group_slope": [*range(self.plain)], "group_bend": [*self.bent]}
+        own: dict[Block, list[int]] = {"group_slope": [*range(self.plain)], "group_bend": [*self.bent], "group_missing": [*self.flagged_by_group],}
         parts = [blocks, *[own] * len(self.sloped_groups)]
         return [(block, column) for part in parts for block, columns in part.items() for column in columns]
 
     @cached_property
     def varying(self) -> NDArray[np.intp]:
-        """The shared terms to which a group adds a coefficient of its own: each slope, and each first bend."""
-        return np.append(np.arange(self.plain), self.plain + BENDS * np.arange(len(self.bent)))
+        """The shared terms to which a group adds a coefficient of its own: slopes, first bends and flags."""
+        first_bends = range(self.plain, self.plain + BENDS * len(self.bent), BENDS)
+        flags = [first_bends.stop + self.flagged.index(column) for column in self.flagged_by_group]
+        return np.array([*range(self.plain), *first_bends, *flags], np.intp)
 
     def slots(self, matrix: Matrix) -> NDArray[np.intp]:
         """Each row's position in `sloped_groups`, or one past the last."""
