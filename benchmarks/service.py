@@ -21,6 +21,8 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from benchmarks import processes
+
 import oncotriage  # isort: skip  (first, to switch telemetry off)
 import httptools
 import numpy as np
@@ -203,21 +205,11 @@ def batch_table(workspace, rows, folder):
     file = folder / "million.csv"
     frame = pd.DataFrame(rows).sample(1_000_000, replace=True, random_state=0)
     frame.assign(referral_id=[f"R{number}" for number in range(len(frame))]).to_csv(file, index=False)
-    started = time.perf_counter()
-    command = [
-        sys.executable,
-        "-m",
-        "oncotriage",
-        "score",
-        file,
-        "--out",
-        folder / "out.csv",
-        "-w",
-        workspace,
-    ]
-    bands = json.loads(subprocess.run([*command, "--json"], check=True, capture_output=True).stdout)["bands"]
-    seconds, scored = time.perf_counter() - started, len(frame) - bands["not_scored"]
-    print(f"`score` on 1,000,000 rows of CSV ({scored:,} scored), start to finish: {seconds:.1f} s.")
+    run = processes.timed(
+        [*processes.ONCOTRIAGE, "score", file, "--out", folder / "out.csv", "-w", workspace, "--json"]
+    )
+    scored = len(frame) - json.loads(run.output)["bands"]["not_scored"]
+    print(f"`score` on 1,000,000 rows of CSV ({scored:,} scored), start to finish: {run}.")
 
 
 def main():

@@ -18,9 +18,8 @@ class Importance(Section):
     feature: str
     gain: float  # the mean over the splits that use it
     shap: float  # the mean absolute value
-    direction: (
-        int  # 1 if having it, or more of it, raises the risk; -1 if it lowers it; 0 if that cannot be told
-    )
+    # 1 if having it, or more of it, raises the risk; -1 if it lowers it; 0 if that cannot be told.
+    direction: int
     # The 10th, 50th and 90th centiles of SHAP where the value is high, and where it is low. None for too few.
     when_high: tuple[float, ...] | None
     when_low: tuple[float, ...] | None

@@ -47,7 +47,7 @@ class Yield:
 
     def as_dict(self) -> dict[str, object]:
         estimates = [incidence(self.tp, self.fp), lift(*self.counts), reach(self.tp, self.fn)]
-        limits = {own.name: {"value": own.value, "lower": own.lower, "upper": own.upper} for own in estimates}
+        limits = {own.name: own.figures() for own in estimates}
         return {"size": round((self.tp + self.fp) * self.scale), **limits}
 
 

@@ -12,6 +12,7 @@ from oncotriage.models.locked import LockedModel
 from oncotriage.models.sites import FULL, SiteModels
 from oncotriage.stats.estimate import Z95
 from oncotriage.stats.proportions import wilson_limits
+from oncotriage.stats.rounding import significant
 
 FEWEST_HOLDERS = 100  # a rarer feature's share is not known well enough to be watched
 FACTOR = 1.5  # a share that has moved by less is no cause for alarm
@@ -32,7 +33,7 @@ class Sign:
 
 def usual_shares(design: Design, census: Census) -> dict[str, float]:
     return {
-        own.name: float(f"{count / census.eligible:.2g}")
+        own.name: significant(count / census.eligible, 2)
         for own, count in zip(design, census.holders, strict=True)
         if own.learnt and count >= FEWEST_HOLDERS
     }

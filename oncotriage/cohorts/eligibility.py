@@ -1,6 +1,5 @@
 """The study's `include` rules. A cohort and a row to be scored are judged alike."""
 
-import operator
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,9 +10,8 @@ from oncotriage.errors import UserError
 from oncotriage.schemas.cohort_settings import Rule
 from oncotriage.schemas.labels import category
 from oncotriage.schemas.measurements import Column, Measurements
+from oncotriage.schemas.terms import BOUNDS
 from oncotriage.schemas.values import parse_value
-
-_BOUNDS = {"at_least": operator.ge, "at_most": operator.le, "above": operator.gt, "below": operator.lt}
 
 
 def rule_failures(
@@ -31,12 +29,12 @@ def rule_failures(
 def _passes(rule: Rule, name: str, column: Column) -> NDArray[np.bool_]:
     passes: NDArray[np.bool_] = ~pd.isna(column)
     for condition, operand in rule.conditions.items():
-        if condition in _BOUNDS:
+        if condition in BOUNDS:
             if isinstance(column, pd.Categorical):
                 raise UserError(
                     f"The rule `{rule}` compares numbers, but {name!r} holds categories. Use `one_of`."
                 )
-            passes &= _BOUNDS[condition](column, operand)
+            passes &= BOUNDS[condition](column, operand)
             continue
         if isinstance(column, pd.Categorical):
             listed = column.isin([category(label, name) for label in operand])

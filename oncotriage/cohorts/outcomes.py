@@ -10,14 +10,9 @@ from oncotriage.cohorts.tables import Tables
 from oncotriage.errors import UserError
 from oncotriage.schemas.codes import matching_cells
 from oncotriage.schemas.cohort_settings import OutcomeDefinition
-from oncotriage.schemas.labels import category
 from oncotriage.schemas.measurements import Measurements
+from oncotriage.schemas.yes_or_no import yes_or_no_labels
 
-_YES_OR_NO = {
-    **dict.fromkeys(["1", "yes", "y", "true", "t"], 1.0),
-    **dict.fromkeys(["0", "no", "n", "false", "f"], 0.0),
-}
-_UNKNOWN = {"unknown", "not known", "pending", "missing"}
 _QUIET_DAYS = 4  # a long weekend without rows is normal at any volume
 
 
@@ -44,22 +39,19 @@ def find_outcomes(
         assert outcome.column
         tables.require_column(outcome.column, "as its outcome")
         cells = measured.values[measured.find(outcome.column) or ""]
-        found, complete_to, horizon = yes_or_no(pd.Categorical(cells), outcome), None, as_of
+        found, complete_to, horizon = _stated(pd.Categorical(cells), outcome), None, as_of
     return np.where(closes <= np.datetime64(horizon), found, np.nan), closes, complete_to
 
 
-def yes_or_no(cells: pd.Categorical, outcome: OutcomeDefinition) -> NDArray[np.float64]:
-    """A column of labels as 1, 0 and NaN. Which label is the case is never guessed."""
-    labels = [label for label in cells.remove_unused_categories().categories if label not in _UNKNOWN]
-    meaning = _YES_OR_NO
-    if outcome.positive:
-        meaning = {label: float(label in map(category, outcome.positive)) for label in labels}
-    if strange := cells.isin([label for label in labels if label not in meaning]).sum():
+def _stated(cells: pd.Categorical, outcome: OutcomeDefinition) -> NDArray[np.float64]:
+    values, strange = yes_or_no_labels(cells, outcome.positive)
+    if strange.any():
         raise UserError(
-            f"The outcome column {outcome.column!r} has {strange:,} cells that are not 0 or 1, yes or no, or blank. "
-            "If it is coded otherwise, such as 1 and 2, name the label of a case with `outcome: {positive: ...}`."
+            f"The outcome column {outcome.column!r} has {strange.sum():,} cells that are not 0 or 1, yes or no, "
+            "or blank. If it is coded otherwise, such as 1 and 2, name the label of a case with "
+            "`outcome: {positive: ...}`."
         )
-    return np.take([*(meaning.get(label, np.nan) for label in cells.categories), np.nan], cells.codes)
+    return values
 
 
 def _coded(tables: Tables, outcome: OutcomeDefinition, events: int, as_of: date) -> NDArray[np.float64]:

@@ -19,7 +19,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from oncotriage.errors import UserError
-from oncotriage.flows.server import prefect_environment
+from oncotriage.flows.server import loopback_without_proxy, prefect_environment
 from oncotriage.progress import step
 from oncotriage.storage.deployments import ensure_deployments
 from oncotriage.storage.files import write_file
@@ -40,7 +40,7 @@ class Schedule:
             "ONCOTRIAGE_WORKSPACE": str(workspace.root),
             "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
             "PREFECT_WORKER_QUERY_SECONDS": "3",
-            **{name: f"127.0.0.1,{os.environ.get(name, '')}" for name in ("no_proxy", "NO_PROXY")},
+            **loopback_without_proxy(),
         }
         self._home = Path(self._environment["PREFECT_HOME"])
         self._own_server = not os.environ.get("PREFECT_API_URL")

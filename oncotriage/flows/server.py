@@ -32,6 +32,10 @@ def prefect_environment(workspace: Workspace) -> dict[str, str]:
     }
 
 
+def loopback_without_proxy() -> dict[str, str]:
+    return {name: f"127.0.0.1,{os.environ.get(name, '')}" for name in ("no_proxy", "NO_PROXY")}
+
+
 class Server:
     """Takes the workspace's lock and starts when entered, so that the caller can work while it comes up."""
 
@@ -97,9 +101,8 @@ class Server:
             getattr(prefect.settings, name): value for name, value in self.settings().items()
         }
         updates[prefect.settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED] = self._process is None
-        direct = {name: f"127.0.0.1,{os.environ.get(name, '')}" for name in ("no_proxy", "NO_PROXY")}
         started = datetime.now(UTC)
-        with prefect.settings.temporary_settings(updates), _environment(direct), _quiet():
+        with prefect.settings.temporary_settings(updates), _environment(loopback_without_proxy()), _quiet():
             if self._process is None:
                 _require_reachable()
             try:

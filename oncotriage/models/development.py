@@ -46,9 +46,8 @@ _LIBRARIES = (
 @dataclass(frozen=True)
 class Development:
     model: LockedModel
-    out_of_fold: (
-        Floats  # each row's raw score from models that never saw its patient; NaN if it is not scored
-    )
+    # Each row's raw score from models that never saw its patient; NaN if it is not scored.
+    out_of_fold: Floats
     on_the_day: Floats | None  # the same, from what was known on the index day
 
 

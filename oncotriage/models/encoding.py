@@ -12,6 +12,7 @@ from oncotriage.models.inputs import Input
 from oncotriage.schemas.measurements import Column
 from oncotriage.schemas.section import Section
 from oncotriage.stats.arrays import Floats
+from oncotriage.stats.rounding import significant
 
 Matrix = NDArray[np.float32]
 GROUP = "(group)"  # stands for the group among the inputs' names
@@ -40,7 +41,7 @@ class Scaling(Section):
         knee = None
         if continuous and low >= 0 and _skew(values) > 0.5:
             typical = np.median(values[values > 0])
-            knees = [float(f"{typical * ratio:.2g}") for ratio in (2, 1, 0.5, 0.25)]
+            knees = [significant(typical * ratio, 2) for ratio in (2, 1, 0.5, 0.25)]
             knee = min(knees, key=lambda knee: abs(_skew(np.arcsinh(values / knee))))
         scaled = np.arcsinh(values / knee) if knee else values
         mean, spread = float(scaled.mean()), float(scaled.std()) or 1.0

@@ -67,9 +67,8 @@ def _tree(node: dict[str, Any]) -> Split | float:
     if "split_feature" not in node:
         return float(node["leaf_value"])
     left, threshold = node["left_child"], node["threshold"]
-    missing_left = (
-        node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
-    )  # else it counts as 0
+    # Where training saw no missing value, one counts as 0.
+    missing_left = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
     share = left.get("internal_count", left.get("leaf_count")) / node["internal_count"]
     return Split(
         node["split_feature"], threshold, missing_left, _tree(left), _tree(node["right_child"]), share

@@ -19,6 +19,7 @@ from oncotriage.schemas.labels import categorical
 from oncotriage.schemas.measurements import Kind
 from oncotriage.schemas.study import Study
 from oncotriage.stats.arrays import Floats
+from oncotriage.stats.rounding import significant
 
 FORMAT = 1
 MANIFEST = "model.json"
@@ -174,7 +175,7 @@ class LockedModel:
                 column = random.choice(declared.levels, _TEST_ROWS).tolist()
             else:
                 low, high = self.predictor.usual_range(declared.name)
-                column = [float(f"{x:.3g}") for x in low + (high - low) * random.random(_TEST_ROWS) ** 2]
+                column = [significant(x, 3) for x in low + (high - low) * random.random(_TEST_ROWS) ** 2]
             values[declared.name] = [
                 None if not declared.required and random.random() < 0.3 else x for x in column
             ]

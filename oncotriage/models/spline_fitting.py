@@ -63,7 +63,9 @@ class _Penalties:
             assert likelihood
             squares = likelihood.solve(spreads)[:-1] ** 2
             size = squares / np.maximum(_mean_by(self.block, squares), 1e-12)
-            favour = (1 - _INPUT_SHARE) * _mean_by(self.curve, size) + _INPUT_SHARE * _mean_by(self.input, size)
+            favour = (1 - _INPUT_SHARE) * _mean_by(self.curve, size) + _INPUT_SHARE * _mean_by(
+                self.input, size
+            )
             spreads = base * np.sqrt(1 - share + share * favour)
         return spreads
 

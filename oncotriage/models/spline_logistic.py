@@ -68,7 +68,11 @@ class Terms(Section):
             "missing": [*self.flagged],
             "group": [*range(self.plain, self.plain + self.groups)],
         }
-        own: dict[Block, list[int]] = {"group_slope": [*range(self.plain)], "group_bend": [*self.bent], "group_missing": [*self.flagged_by_group],}
+        own: dict[Block, list[int]] = {
+            "group_slope": [*range(self.plain)],
+            "group_bend": [*self.bent],
+            "group_missing": [*self.flagged_by_group],
+        }
         parts = [blocks, *[own] * len(self.sloped_groups)]
         return [(block, column) for part in parts for block, columns in part.items() for column in columns]
 

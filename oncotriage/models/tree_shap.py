@@ -104,9 +104,8 @@ class TreeShap:
         self._table, self._leaf, depths = np.concatenate(tables), leaf[~deep], depths[:tabled]
         place = terms[~deep] - (np.cumsum(depths) - depths)[self._leaf]
         self._start = ((np.cumsum(depths << depths) - (depths << depths))[self._leaf] + place)[:, None]
-        steps = (
-            depths[self._leaf] << place
-        )  # how far along its leaf's table a condition moves a row that meets it
+        # How far along its leaf's table a condition moves a row that meets it.
+        steps = depths[self._leaf] << place
         self._steps = csr_array((steps, (self._leaf, condition[~deep])), (tabled, len(numbers)))
 
     def contributions(self, matrix: Matrix) -> Floats:

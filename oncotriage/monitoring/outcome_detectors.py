@@ -25,9 +25,8 @@ CALIBRATION_BETS = (
 RULE_OUT_ODDS = (2.0, 4.0)
 AUC_FALLS = (0.04, 0.1)
 AUC_TOLERANCE = 0.015
-PLACEMENT_VARIANCE = (
-    0.075  # of a cancer's rank among the others: 1/12 for a useless model, less for a good one
-)
+# Of a cancer's rank among the others: 1/12 for a useless model, less for a good one.
+PLACEMENT_VARIANCE = 0.075
 PEER_DAYS = 90
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from oncotriage.stats.estimate import Estimate
+from oncotriage.stats.rounding import significant
 
 DASH = "\u2013"
 MINUS = "\u2212"
@@ -53,7 +54,7 @@ def cut_off_cell(number: float | None, is_risk: bool) -> Cell:
     """Three significant figures: a cut-off is some patient's own score."""
     if number is None or not math.isfinite(number):
         return number_cell(None)
-    short = float(f"{number:.3g}")
+    short = significant(number, 3)
     return Cell(f"{100 * short:g}%" if is_risk else f"{short:g}".replace("-", MINUS), short)
 
 
@@ -61,6 +62,10 @@ def p_cell(p_value: float | None) -> Cell:
     if p_value is not None and p_value < 0.001:
         return Cell("<0.001", "<0.001")
     return number_cell(p_value, AREA)
+
+
+def heading(name: str) -> str:
+    return name.replace("_", " ").capitalize()
 
 
 def undefined_cell(reason: str) -> Cell:

@@ -20,13 +20,12 @@ from oncotriage.reports.monitor_charts import (
     incident_figure,
     time_axis,
 )
-from oncotriage.reports.page import Block, Callout, Gallery, Page, Section, Table, Tiles
+from oncotriage.reports.page import Block, Callout, Gallery, Page, Row, Section, Table, Tiles
 from oncotriage.stats.estimate import Estimate
 from oncotriage.stats.proportions import proportion
 
 SHOWN_DAYS = 3 * YEAR
 CLEARLY_WITHIN = 1.25  # a group is "no drift" only if its whole interval for O/E is within this factor of 1
-Row = list[Cell | str]
 
 
 @dataclass(frozen=True)
@@ -169,7 +168,7 @@ def _groups(view: Overview, counts: Disclosure) -> Table:
         clear, unknown = (
             int(np.count_nonzero(flags)) for flags in (ruled_out.outcome == 0, np.isnan(ruled_out.outcome))
         )
-        npv = counts.figure(_npv, [clear, ruled_out.cancers], FINE_PERCENT)
+        npv = counts.share(clear, ruled_out.cancers, FINE_PERCENT)
         sizes = [counts.count(count) for count in (len(judged.day), judged.cancers)]
         rows.append([subject, verdict, *sizes, ratio, rule_out, npv, counts.count(unknown)])
     note = (
@@ -180,10 +179,6 @@ def _groups(view: Overview, counts: Disclosure) -> Table:
         note += "The study sets no monitor.investigated, so every outcome is taken as the study defines it."
     columns = ["Group", "State", "Referrals", "Cancers", "O/E", "Rule-out", "NPV", "Ruled out, unknown"]
     return Table("groups", "The champion, by group", columns, rows, note)
-
-
-def _npv(clear: int, cancers: int) -> Estimate:
-    return proportion("npv", clear, clear + cancers, "nobody")
 
 
 def _observed_over_expected(rows: Referrals, counts: Disclosure) -> Cell:

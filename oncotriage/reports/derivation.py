@@ -4,13 +4,24 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from oncotriage.reports.cells import AREA, FINE, RATIO, TENTHS, Cell, estimate_cell, number_cell, p_cell
+from oncotriage.reports.cells import (
+    AREA,
+    FINE,
+    RATIO,
+    TENTHS,
+    Cell,
+    estimate_cell,
+    heading,
+    number_cell,
+    p_cell,
+)
 from oncotriage.reports.charts import GREY, Axis, Chart, rows_chart
 from oncotriage.reports.disclosure import Disclosure
 from oncotriage.reports.model_card import card
 from oncotriage.reports.page import Block, Callout, Figure, Gallery, Table
 from oncotriage.schemas.model_file import ModelFile
 from oncotriage.stats.estimate import Estimate
+from oncotriage.stats.rounding import significant
 
 Evidence = Mapping[str, Any]
 _TOPICS = ("Gives", "Caution", "Valid for", "Source")
@@ -59,7 +70,7 @@ def derivation_blocks(
 
 def _figure(value: float) -> Cell:
     """Four significant figures, for weights of any size."""
-    return Cell(f"{float(f'{value:.4g}'):,.10g}".replace("-", "\u2212"), float(f"{value:.4g}"))
+    return Cell(f"{significant(value, 4):,.10g}".replace("-", "\u2212"), significant(value, 4))
 
 
 def _test(test: Mapping[str, float] | None) -> list[Cell | str]:
@@ -133,10 +144,7 @@ def _equation(evidence: Evidence, key: str, folded: bool, disclosure: Disclosure
             for name in names
         ]
         rows.append(["lambda", "", *(_figure(fit["strength"]) for fit in penalised.values())])
-        headings = [
-            name.replace("_", " ").capitalize() + " (used)" * (name == evidence["penalty"])
-            for name in penalised
-        ]
+        headings = [heading(name) + " (used)" * (name == evidence["penalty"]) for name in penalised]
         yield Table(
             f"{key}_penalties",
             "Coefficients under each penalty",

@@ -15,6 +15,7 @@ import numpy as np
 from oncotriage.reports.cells import DASH, Cell, Style, range_cell
 from oncotriage.stats.arrays import Counts
 from oncotriage.stats.estimate import Estimate
+from oncotriage.stats.proportions import proportion
 
 Built = TypeVar("Built")
 STEP = 5
@@ -63,9 +64,8 @@ class Disclosure:
         if count <= self.up_to:
             return 1, self.up_to
         shown = Disclosure(self.up_to).rounded(count)
-        return max(
-            shown - STEP // 2, self.up_to + 1
-        ) if shown - STEP > self.up_to else self.up_to + 1, shown + STEP // 2
+        least = shown - STEP // 2 if shown - STEP > self.up_to else self.up_to + 1
+        return least, shown + STEP // 2
 
     def rounded(self, count: float) -> int:
         """A count that is not small, as it may be shown."""
@@ -88,6 +88,9 @@ class Disclosure:
             (self.least, self.up_to) if self.is_small(count) else (self.rounded(count),) for count in counts
         ]
         return range_cell([statistic(*possible) for possible in product(*options)], style)
+
+    def share(self, some: int, rest: int, style: Style) -> Cell:
+        return self.figure(lambda a, b: proportion("share", a, a + b), (some, rest), style)
 
     def cuts(self, *below: Counts) -> Counts:
         """Which cut points a curve may use, so that no small count lies between two of them.

@@ -9,6 +9,7 @@ import pandas as pd
 
 from oncotriage.monitoring.feeds import Results
 from oncotriage.stats.arrays import Floats
+from oncotriage.stats.rounding import significant
 
 METHOD = "wasserstein"  # in standard deviations of the reference
 FEWEST, WANTED, MOST = 300, 1000, 3000  # results in a window
@@ -29,7 +30,7 @@ def summarised(values: Floats) -> list[float]:
     """The mean of each ten neighbouring values. Evidently's page shows extremes: these are no patient's."""
     ordered = np.sort(np.random.default_rng(0).permutation(values)[:MOST])
     blocks = np.array_split(ordered, len(ordered) // BLOCK) if len(ordered) >= BLOCK else []
-    return [float(f"{block.mean():.4g}") for block in blocks]
+    return [significant(block.mean(), 4) for block in blocks]
 
 
 def recent(results: Results, night: int) -> Floats:

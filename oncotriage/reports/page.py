@@ -18,6 +18,7 @@ from oncotriage.storage.exports import spreadsheet_safe
 from oncotriage.storage.files import read_json, write_file, write_json
 
 FORMAT = 1
+Row = Sequence[Cell | str]
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Table:
     name: str  # of its files: ours, never a user's text
     title: str
     columns: Sequence[str]
-    rows: Sequence[Sequence[Cell | str]]
+    rows: Sequence[Row]
     note: str = ""
     folded: bool = False  # closed, on screen and on paper, until it is opened
     grouped: bool = False  # the first column is shown as a heading over each run of rows

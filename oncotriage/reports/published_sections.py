@@ -9,9 +9,9 @@ from oncotriage.models.predictor import Predictor
 from oncotriage.models.published.predictor import Published
 from oncotriage.reports.cells import PERCENT, cut_off_cell, number_cell, undefined_cell
 from oncotriage.reports.derivation import Evidence, derivation_blocks
-from oncotriage.reports.page import Block, Section, Table
+from oncotriage.reports.page import Block, Row, Section, Table
 from oncotriage.reports.side_by_side import side_by_side_sections
-from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Row, Tabulator
+from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Tabulator
 from oncotriage.stats.evaluation import Evaluation
 
 

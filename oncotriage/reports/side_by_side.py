@@ -16,8 +16,8 @@ from oncotriage.reports.cells import (
     estimate_cell,
     undefined_cell,
 )
-from oncotriage.reports.page import Block, Section, Table
-from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Row, Tabulator
+from oncotriage.reports.page import Block, Row, Section, Table
+from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Tabulator
 from oncotriage.schemas.labels import SEX_COLUMNS, fold
 from oncotriage.stats.arrays import Counts, Flags, Floats
 from oncotriage.stats.discrimination import sample_auc

@@ -13,6 +13,7 @@ from oncotriage.errors import UserError
 from oncotriage.schemas.catalogue import find_analyte
 from oncotriage.schemas.dates import read_dates
 from oncotriage.schemas.labels import SEX_COLUMNS, category, fold
+from oncotriage.schemas.yes_or_no import YES_OR_NO
 
 # For each role, patterns of folded names, the likeliest first.
 _NAMES = {
@@ -37,7 +38,6 @@ _NAMES = {
     ],
 }
 _MOSTLY = 0.8
-_YES_OR_NO = {"0", "1", "yes", "no", "y", "n", "true", "false"}
 
 
 @dataclass(frozen=True)
@@ -139,4 +139,4 @@ def _holds_dates(name: str, cells: pd.Categorical) -> bool:
 
 def _is_yes_or_no(cells: pd.Categorical) -> bool:
     labels = {category(text) for text in cells.categories[:20]} - {None}
-    return len(labels) >= 2 and labels <= _YES_OR_NO
+    return len(labels) >= 2 and labels <= YES_OR_NO.keys()

@@ -5,10 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveFloat
 
 from oncotriage.schemas.derivation_settings import ModelChoice
-from oncotriage.schemas.section import Label, Section
+from oncotriage.schemas.section import Label, Section, Share
 
 LearnerName = Literal["logistic", "lightgbm", "xgboost"]
-Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class ModelSettings(ModelChoice):

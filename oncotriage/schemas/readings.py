@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from oncotriage.schemas.catalogue import Analyte, find_analyte, unit_key
 from oncotriage.schemas.labels import BLANKS, FEW, categorical, fold, relabelled
 from oncotriage.schemas.values import FIRST_MISSING, DecimalMark, Note, parse_value
+from oncotriage.stats.arrays import Floats
 
-Floats = NDArray[np.float64]
 Censoring = Literal["zero", "half", "limit"]
 _SHARE_OF_LIMIT = {"zero": 0.0, "half": 0.5, "limit": 1.0}
 SMALLEST_BATCH = 20  # fewer values say nothing about their unit through their median
@@ -23,9 +23,8 @@ class ValueRules:
     decimal: DecimalMark | None = None
     below_limit: Censoring = "zero"
     units: Mapping[str, str] = field(default_factory=dict)  # by name, for values that state none
-    one_source: bool = (
-        True  # whether the cells came together, so that their median says something of their unit
-    )
+    # Whether the cells came together, so that their median says something of their unit.
+    one_source: bool = True
 
 
 @dataclass(frozen=True)

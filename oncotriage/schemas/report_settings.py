@@ -1,12 +1,8 @@
 """The `report` section of the study file."""
 
-from typing import Annotated
-
 from pydantic import Field
 
-from oncotriage.schemas.section import Section
-
-Share = Annotated[float, Field(gt=0, lt=1)]
+from oncotriage.schemas.section import Section, Share
 
 # Columns that the fairness tables use without being asked, where the cohort's table has them.
 USUAL_SUBGROUPS = (

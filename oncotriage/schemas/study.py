@@ -89,11 +89,7 @@ class Study(Section):
     @property
     def carried_columns(self) -> list[str]:
         """Columns of the cohort's table that reports and the monitor use, and the model does not."""
-        wanted = [
-            *self.cohort.keep,
-            *self.report.columns,
-            *getattr(self.monitor, "columns", ()),
-        ]
+        wanted = [*self.cohort.keep, *self.report.columns, *self.monitor.columns]
         if self.cohort.matched:
             wanted += [*self.cohort.matched.columns, self.cohort_table.born or ""]
         if self.population:

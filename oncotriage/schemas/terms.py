@@ -18,7 +18,7 @@ Inputs: TypeAlias = Mapping[str, Floats | pd.Categorical]
 Source = Literal["printed", "derived", "assumed", "fitted"]
 Transform = Literal["log", "log1p", "log2", "log10", "sqrt", "square", "cube", "inverse"]
 
-_BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
+BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
 _TRANSFORMS: dict[Transform, Callable[[Floats], Floats]] = {
     "log": np.log,
     "log1p": np.log1p,
@@ -76,7 +76,7 @@ class Condition(WithShortForm):
 
     @property
     def bounds(self) -> dict[str, float]:
-        return {name: limit for name in _BOUNDS if (limit := getattr(self, name)) is not None}
+        return {name: limit for name in BOUNDS if (limit := getattr(self, name)) is not None}
 
     def holds(self, values: Floats | pd.Categorical) -> Flags:
         if self.missing is not None:
@@ -87,7 +87,7 @@ class Condition(WithShortForm):
         if wanted:
             return np.where(values > 0, "yes" in wanted, (values == 0) & ("no" in wanted))
         return np.asarray(
-            np.all([_BOUNDS[name](values, limit) for name, limit in self.bounds.items()], axis=0)
+            np.all([BOUNDS[name](values, limit) for name, limit in self.bounds.items()], axis=0)
         )
 
     def __str__(self) -> str:

@@ -66,6 +66,11 @@ class Estimate:
     def named(self, name: str) -> "Estimate":
         return replace(self, name=name)
 
+    def figures(self, decimals: int = 15) -> dict[str, float | None]:
+        """Only the value and its limits."""
+        own = {"value": self.value, "lower": self.lower, "upper": self.upper}
+        return {key: number and round(number, decimals) for key, number in own.items()}
+
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 

@@ -55,9 +55,8 @@ class Predictions:
 class Contest:
     comparator: Comparator
     result: Comparison  # on the rows that it scores
-    exchanges: dict[
-        str, list[tuple[str, str, Exchange]]
-    ]  # for each match: by what, the subgroup, and its counts
+    # For each match: by what, the subgroup, and its counts.
+    exchanges: dict[str, list[tuple[str, str, Exchange]]]
     by_severity: dict[str, list[tuple[str, Exchange]]]
     aucs: dict[tuple[str, str], list[Estimate]]  # in each subgroup: its AUC, and the model's minus that
 

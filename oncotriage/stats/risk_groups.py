@@ -1,7 +1,5 @@
 """Risk groups from quartiles, with a lowest group that holds no cancers (Almilaji et al. 2021)."""
 
-from decimal import ROUND_FLOOR, Context
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -22,8 +20,3 @@ def quartile_groups(outcome: ArrayLike, risk: ArrayLike) -> dict[str, float | No
         if floor < top < risks.max():
             groups[name], floor = float(top), top
     return groups | {GROUP_NAMES[-1]: None}
-
-
-def three_figures_down(cut_off: float) -> float:
-    """For a cut-off that leaves the secure area: in full, it is one patient's own risk."""
-    return float(Context(prec=3, rounding=ROUND_FLOOR).create_decimal(repr(float(cut_off))))

@@ -19,9 +19,8 @@ class Sample:
     outcome: Flags
     score: Floats  # ranks the rows
     risk: Floats | None = None  # None if the score is not a probability
-    clusters: Counts | None = (
-        None  # 0, 1, 2... for each patient or matched set; None if no two rows share one
-    )
+    # 0, 1, 2... for each patient or matched set; None if no two rows share one.
+    clusters: Counts | None = None
 
     @classmethod
     def of(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oncotriage.stats.arrays import Counts, Floats
+from oncotriage.stats.rounding import significant
 
 AGE_EDGES = (40, 50, 60, 70, 80)
 FEW_VALUES = 12  # a number with no more distinct values is a code, such as a deprivation decile
@@ -44,7 +45,7 @@ class Strata:
         if len(distinct) <= (MOST_LABELS if "year" in words else FEW_VALUES):
             labels, codes = [f"{value:g}" for value in distinct], np.searchsorted(distinct, values)
         else:
-            fifths = [float(f"{edge:.4g}") for edge in np.quantile(values[known], [0.2, 0.4, 0.6, 0.8])]
+            fifths = [significant(edge, 4) for edge in np.quantile(values[known], [0.2, 0.4, 0.6, 0.8])]
             edges = AGE_EDGES if "age" in words and distinct[-1] < 125 else sorted(set(fifths))
             between = [f"{low:g} to under {high:g}" for low, high in pairwise(edges)]
             labels = [f"under {edges[0]:g}", *between, f"{edges[-1]:g} or more"]

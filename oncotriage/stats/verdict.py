@@ -11,9 +11,8 @@ FEWEST_EVENTS = 10  # with fewer cancers or non-cancers, ranking and calibration
 USEFUL_AUC = 0.6
 CLOSE = (0.8, 1.25)  # an O/E or slope in here is close enough to 1...
 NEAR = (2 / 3, 1.5)  # ...if its whole interval is in here
-CURVE_TOLERANCE = (
-    0.25  # the most that the mean calibration error may clearly be, as a share of the prevalence
-)
+# The most that the mean calibration error may clearly be, as a share of the prevalence.
+CURVE_TOLERANCE = 0.25
 
 
 class Answer(StrEnum):

@@ -14,7 +14,7 @@ from pandas.api.types import union_categoricals
 from oncotriage.errors import UserError
 from oncotriage.schemas.guessing import TableGuess, guess_table
 from oncotriage.schemas.labels import fold
-from oncotriage.storage.extracts import read_extract
+from oncotriage.storage.extracts.reading import read_extract
 
 SCHEMA_FILE = "study.schema.json"
 _DEVELOPMENT_SHARE = 0.6

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from oncotriage.errors import UserError
+from oncotriage.reports.cells import heading
 from oncotriage.reports.validation.report import write_report
 from oncotriage.reports.validation.subject import Development, Subject
 from oncotriage.reports.validation.verdict import verdict_summary
@@ -22,6 +23,7 @@ from oncotriage.stats.bootstrap import default_resamples
 from oncotriage.stats.evaluation import Comparator, Evaluation, Predictions, evaluate
 from oncotriage.stats.listing import left_out_listing, listing
 from oncotriage.stats.performance import Plan
+from oncotriage.stats.rounding import significant
 from oncotriage.stats.sample import Sample
 from oncotriage.tasks.evaluation_columns import cluster_codes, strata_of
 from oncotriage.tasks.evaluation_file import PredictionsFile, read_incidence
@@ -226,7 +228,7 @@ def _warnings(evaluation: Evaluation, request: Request) -> Iterator[str]:
     if sample.n < (needed := max(overall.needed.values(), default=0)):
         yield (
             "Too few patients for precise estimates: Riley's criteria ask for about "
-            f"{float(f'{needed:.2g}'):,.0f}."
+            f"{significant(needed, 2):,.0f}."
         )
 
 
@@ -251,7 +253,7 @@ def _subject(
         subtitle=f"Predictions in {origin}, against {request.outcome}. The figures hold only if the "
         "model was not fitted to these patients.",
         simulated=request.simulated,
-        group_name=(request.group or "group").replace("_", " ").capitalize(),
+        group_name=heading(request.group or "group"),
         facts=facts,
         development=development,
     )

@@ -14,7 +14,8 @@ from oncotriage.schemas.readings import Censoring, Readings, ValueRules, read_va
 from oncotriage.schemas.values import FIRST_FAULT, DecimalMark, Note, find_decimal_mark
 from oncotriage.schemas.yes_or_no import yes_or_no_labels
 from oncotriage.stats.arrays import Flags, Floats
-from oncotriage.storage.extracts import Extract, read_extract
+from oncotriage.storage.extracts.cells import Extract
+from oncotriage.storage.extracts.reading import read_extract
 
 MOST_UNREADABLE = 0.05  # of a column of numbers, beyond which it is taken to be the wrong column
 

@@ -23,7 +23,7 @@ from oncotriage.schemas.labels import fold
 from oncotriage.schemas.measurements import Kind
 from oncotriage.schemas.study import Study
 from oncotriage.storage.digests import digests, signature, still_copying
-from oncotriage.storage.extracts import read_extract
+from oncotriage.storage.extracts.reading import read_extract
 from oncotriage.storage.files import digest, replacing, scratch_folder
 from oncotriage.storage.workspace import Workspace, is_finished_file
 from oncotriage.tasks.workers import Workers
@@ -142,6 +142,9 @@ def _cleaning_code() -> str:
         "schemas/catalogue.yaml",
         "cohorts/cleaning.py",
         "cohorts/partitions.py",
-        "storage/extracts.py",
+        *(
+            f"storage/extracts/{name}.py"
+            for name in ("cells", "header", "reading", "text_files", "workbooks")
+        ),
     ]
     return digest(b"".join((package / source).read_bytes() for source in sources))

@@ -80,10 +80,7 @@ def draw_dashboard(workspace: Workspace, drift: bool = False) -> None:
             load_readings(connection, state.night - SHOWN_DAYS),
         )
         distances = _drift(workspace, connection, state, drift) if study.monitor.drift_report else []
-    champion, rows = (
-        load_model(workspace, state.champion),
-        _served(logs),
-    )
+    champion, rows = load_model(workspace, state.champion), _served(logs)
     days, groups = days_of(rows["date"]), pd.Categorical(rows["group"])
     outcome = logs.outcomes["outcome"].reindex(rows.index).to_numpy(float)
 

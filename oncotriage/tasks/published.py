@@ -24,7 +24,7 @@ from oncotriage.schemas.model_file import ModelFile
 from oncotriage.schemas.readings import ValueRules
 from oncotriage.schemas.values import find_decimal_mark
 from oncotriage.stats.arrays import Floats
-from oncotriage.storage.extracts import read_extract
+from oncotriage.storage.extracts.reading import read_extract
 from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.checking import check_tables
 from oncotriage.tasks.ingest import open_tables

@@ -23,7 +23,7 @@ from oncotriage.schemas.measurements import Measurements, labels, measure
 from oncotriage.schemas.readings import ValueRules
 from oncotriage.schemas.study import Study
 from oncotriage.schemas.values import DecimalMark, find_decimal_mark
-from oncotriage.storage.extracts import read_extract
+from oncotriage.storage.extracts.reading import read_extract
 from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.checking import check_tables
 from oncotriage.tasks.ingest import open_tables

@@ -10,6 +10,7 @@ import pandas as pd
 
 from oncotriage.cohorts.cohort import DEVELOP, VALIDATE, Cohort
 from oncotriage.models.locked import LockedModel
+from oncotriage.reports.cells import heading
 from oncotriage.reports.published_sections import mean_risk_doubts, published_sections
 from oncotriage.reports.validation.report import write_report
 from oncotriage.reports.validation.subject import Subject
@@ -93,7 +94,7 @@ def model_name(model: LockedModel) -> str:
 
 
 def subject_of(model: LockedModel, study: Study, basis: str, caveat: str) -> Subject:
-    group_name = (study.cohort.group or "group").replace("_", " ").capitalize()
+    group_name = heading(study.cohort.group or "group")
     return Subject(
         title=f"Validation of model {model_name(model)}",
         subtitle=f"Study: {study.name}. Outcome: {study.outcome}. {basis}",
@@ -134,11 +135,7 @@ def report_on(
         "model": model_name(model),
         "simulated": subject.simulated,
         "independent": not subject.caveat,
-        "auc": {
-            key: value and round(value, 3)
-            for key in ("value", "lower", "upper")
-            for value in [getattr(auc, key)]
-        },
+        "auc": auc.figures(3),
         "verdict": verdict,
     }
     write_json(path.with_name(f"{path.stem}.summary.json"), summary)

@@ -27,9 +27,8 @@ from oncotriage.tasks.evaluation_columns import cluster_codes, strata_of, usual_
 class ScoredRows:
     """Eligible index events with known outcomes, scored or not. The three frames share their rows."""
 
-    events: (
-        pd.DataFrame
-    )  # patient, date, group, outcome, score, risk, band, reason; perhaps matched_set and site
+    # Columns: patient, date, group, outcome, score, risk, band, reason; perhaps matched_set and site.
+    events: pd.DataFrame
     subgroups: pd.DataFrame
     others: pd.DataFrame  # each comparator's score, and `report.severity`
     on_the_day: pd.DataFrame | None  # score, risk, band and reason, from what was known on the index day

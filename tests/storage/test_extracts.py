@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from oncotriage.errors import UserError
-from oncotriage.storage import extracts
 from oncotriage.storage.exports import write_table
-from oncotriage.storage.extracts import read_extract
+from oncotriage.storage.extracts import workbooks
+from oncotriage.storage.extracts.reading import read_extract
 
 NAMES = ["patient_id", "test", "result"]
 CLEAN = "patient_id,test,result\n007,creat,88 \u00b5mol/L\n8,hb,126\n"
@@ -126,7 +126,7 @@ def test_a_file_without_a_header_is_not_quoted(tmp_path):
 def test_files_that_expand_past_the_limits_are_refused(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="the limit"):
         read(tmp_path / "labs.csv.gz", gzip.compress(b"0" * 2**27, 9))
-    monkeypatch.setattr(extracts, "MAX_WORKBOOK_BYTES", 2**20)
+    monkeypatch.setattr(workbooks, "MAX_WORKBOOK_BYTES", 2**20)
     path = workbook(tmp_path / "labs.xlsx", A=[NAMES])
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/padding.xml", b"0" * 2**21)

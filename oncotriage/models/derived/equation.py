@@ -22,7 +22,8 @@ from oncotriage.schemas.model_file import ModelFile, ModelInput, MustRefer, Popu
 from oncotriage.schemas.study import Study
 from oncotriage.schemas.terms import Condition, Term, any_holds
 from oncotriage.stats.arrays import Flags, Floats
-from oncotriage.stats.risk_groups import quartile_groups, three_figures_down
+from oncotriage.stats.risk_groups import quartile_groups
+from oncotriage.stats.rounding import significant, three_figures_down
 
 FEWEST_OF_EACH_OUTCOME = 20
 
@@ -113,7 +114,7 @@ def _model_file(
     ]
     inputs = {name: candidates.inputs[name] for name in used}
     inputs |= {name: declare_input(name, rows, study) for name in limits if name not in inputs}
-    (first, last), size = study.split.develop, float(f"{len(fitted.outcome):.2g}")
+    (first, last), size = study.split.develop, significant(len(fitted.outcome), 2)
     file = ModelFile.model_construct(
         name=re.sub(r"[^\w.+-]+", "-", study.name) + "-equation",
         title=f"The equation of the study {study.name}",
@@ -142,13 +143,9 @@ def _limits(rows: Cohort, study: Study) -> dict[str, Condition]:
     """The study's bounds on features, so that they travel with the equation."""
     bounds: dict[str, dict[str, float]] = {}
     for rule in study.cohort.include:
-        held = find_input(rule.column, rows.features) if rule.column else None
-        if (
-            own := {key: value for key, value in rule.conditions.items() if isinstance(value, float)}
-            if held
-            else {}
-        ):
-            bounds.setdefault(held or "", {}).update(own)
+        own = {key: value for key, value in rule.conditions.items() if isinstance(value, float)}
+        if own and (held := find_input(rule.column or "", rows.features)):
+            bounds.setdefault(held, {}).update(own)
     return {name: Condition.model_validate(own) for name, own in bounds.items()}
 
 
@@ -157,7 +154,7 @@ def _of_a_risk(fitted: Rows, equation: Equation) -> dict[str, Any]:
     tops = quartile_groups(fitted.outcome, risk)
     # Rounded down, so that the lowest group stays free of cancers.
     rounded = {top and three_figures_down(top): name for name, top in tops.items()}
-    mean = float(f"{risk.mean():.3g}")
+    mean = significant(risk.mean(), 3)
     return {
         "risk_groups": tuple(RiskGroup(name=name, up_to=top) for top, name in rounded.items()),
         "reported_mean_risk": (mean, mean),
@@ -182,7 +179,7 @@ def _made_up_patients(rows: Cohort, file: ModelFile) -> list[dict[str, str]]:
             return wanted.levels[number % len(wanted.levels)] if wanted.levels else "no"
         values = np.asarray(rows.measured.values[find_input(name, rows.features) or ""], dtype=float)
         return (
-            "" if np.isnan(values).all() else f"{float(f'{np.nanquantile(values, (number + 1) / 4):.2g}'):g}"
+            "" if np.isnan(values).all() else f"{significant(np.nanquantile(values, (number + 1) / 4), 2):g}"
         )
 
     usual = [

@@ -12,6 +12,7 @@ from oncotriage.errors import UserError
 from oncotriage.models.published.calculator import Calculator
 from oncotriage.schemas.model_file import CutOff, ModelFile
 from oncotriage.schemas.settings_file import parse_settings
+from oncotriage.stats.rounding import significant
 
 _LIBRARY = files(__package__) / "library"
 
@@ -87,7 +88,7 @@ def with_new_examples(file: ModelFile, patients: list[dict[str, str]]) -> ModelF
     rows = calculator.read(calculator.made_up(patients))
     results = calculator.result(calculator.raw(rows.inputs))
     examples = [
-        {"inputs": patient, "gives": float(f"{result:.6g}") if usable else "not_scored"}
+        {"inputs": patient, "gives": significant(result, 6) if usable else "not_scored"}
         for patient, result, usable in zip(patients, results, rows.usable, strict=True)
     ]
     return ModelFile.model_validate(dict(file) | {"examples": examples})

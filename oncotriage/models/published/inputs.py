@@ -13,11 +13,12 @@ from oncotriage.schemas.measurements import Column, Measurements
 from oncotriage.schemas.model_file import ModelInput
 from oncotriage.schemas.terms import Condition
 from oncotriage.schemas.values import FIRST_FAULT, FIRST_MISSING, Note, parse_value
+from oncotriage.schemas.yes_or_no import YES_OR_NO
 from oncotriage.stats.arrays import Flags, Floats
 
 _FINDING_WORDS = {
-    **dict.fromkeys(["yes", "y", "true", "t", "present", "positive"], "1"),
-    **dict.fromkeys(["no", "n", "false", "f", "absent", "negative"], "0"),
+    word: f"{value:g}"
+    for word, value in (YES_OR_NO | {"present": 1, "positive": 1, "absent": 0, "negative": 0}).items()
 }
 
 

@@ -21,6 +21,7 @@ from oncotriage.schemas.model_file import ModelFile, ModelInput
 from oncotriage.schemas.section import Section
 from oncotriage.schemas.terms import Term
 from oncotriage.stats.arrays import Flags, Floats
+from oncotriage.stats.rounding import significant
 
 
 def cohort_inputs(declared: Mapping[str, ModelInput], rows: Cohort, model: str) -> tuple[Input, ...]:
@@ -147,4 +148,4 @@ class Published(Predictor):
 def _centres(file: ModelFile, measured: Measurements) -> tuple[float, ...]:
     rows = Calculator(file).read(measured)
     matrix = term_matrix(file.terms, rows.inputs)[rows.usable]
-    return tuple(float(f"{total / max(len(matrix), 1):.3g}") for total in matrix.sum(axis=0))
+    return tuple(significant(total / max(len(matrix), 1), 3) for total in matrix.sum(axis=0))

@@ -18,7 +18,7 @@ from oncotriage.schemas.labels import categorical, tidy
 from oncotriage.schemas.measurements import Measurements
 from oncotriage.schemas.model_file import CutOff, ModelFile
 from oncotriage.schemas.study import Study
-from oncotriage.stats.risk_groups import three_figures_down
+from oncotriage.stats.rounding import three_figures_down
 
 
 def score_as_it_stands(

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from oncotriage.monitoring.days import spoken as day_in_words
+from oncotriage.monitoring.days import spoken
 from oncotriage.monitoring.state import State
-from oncotriage.reports.cells import AREA, RATIO, estimate_cell, toned_cell, undefined_cell
+from oncotriage.reports.cells import AREA, RATIO, estimate_cell, heading, toned_cell, undefined_cell
 from oncotriage.reports.dashboard import SHOWN_DAYS, incident_blocks
 from oncotriage.reports.disclosure import Disclosure
-from oncotriage.reports.page import Block, Callout, Page, Section, Table
-from oncotriage.reports.population.findings import Row, spoken
+from oncotriage.reports.page import Block, Callout, Page, Row, Section, Table
 from oncotriage.schemas.study import Study
 from oncotriage.stats.estimate import Estimate
 
@@ -30,14 +29,14 @@ def dashboard(study: Study, state: State, seen: Mapping[str, Any]) -> Page:
     feeds: list[Row] = [
         [
             name,
-            day_in_words(day),
+            spoken(day),
             toned_cell(*(("incident", "poor") if name in late else ("as usual", "good"))),
         ]
         for name, day in state.last_rows.items()
     ]
     sites: list[Row] = [
         [
-            spoken(site),
+            heading(site),
             counts.count(own["auc"]["events"]),
             *(
                 undefined_cell("too few cancers")
@@ -64,5 +63,5 @@ def dashboard(study: Study, state: State, seen: Mapping[str, Any]) -> Page:
         Section("Outcomes", [outcomes]),
         Section("Feeds", [Table("feeds", "Each table's last rows", ["Table", "Last rows", "State"], feeds)]),
     ]
-    subtitle = f"Study: {study.name}. Champion: {state.champion}. Night of {day_in_words(state.night)}."
+    subtitle = f"Study: {study.name}. Champion: {state.champion}. Night of {spoken(state.night)}."
     return Page("Population monitor", subtitle, sections, study.simulated, footer=[counts.statement])

@@ -8,9 +8,10 @@ import numpy as np
 from oncotriage.casefinding.importance import Importance
 from oncotriage.casefinding.lift import Yield, lift
 from oncotriage.casefinding.measuring import BY_RISK
+from oncotriage.reports.cells import heading
 from oncotriage.reports.charts import BLUE, GREEN, GREY, ORANGE, RED, Axis, Chart, rows_chart
 from oncotriage.reports.page import Figure, Gallery
-from oncotriage.reports.population.findings import Findings, spoken
+from oncotriage.reports.population.findings import Findings
 from oncotriage.stats.arrays import Floats
 
 
@@ -74,7 +75,7 @@ def _lifts(found: Findings, cohorts: Sequence[Yield]) -> Floats:
 def lift_figure(found: Findings, site: str) -> Figure:
     own, title = (
         found.measured[site],
-        f"Figure 4. Lift against the size of the cohort: {spoken(site).lower()}",
+        f"Figure 4. Lift against the size of the cohort: {heading(site).lower()}",
     )
     full, baseline = _lifts(found, own.curve), _lifts(found, own.baseline_curve)
     chosen = _lifts(found, [cohort for name, cohort in own.cohorts.items() if name == BY_RISK])

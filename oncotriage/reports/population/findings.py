@@ -12,11 +12,12 @@ from oncotriage.cohorts.census import Census
 from oncotriage.cohorts.design import Design
 from oncotriage.reports.cells import FINE_PERCENT, PERCENT, TENTHS, Cell, number_cell
 from oncotriage.reports.disclosure import Disclosure
+from oncotriage.reports.page import Row
 from oncotriage.schemas.history_features import Feature
 from oncotriage.schemas.population_settings import PopulationSettings
 from oncotriage.schemas.study import Study
+from oncotriage.stats.rounding import significant
 
-Row = list[Cell | str]
 YIELD_COLUMNS = ("People in the population", "Incidence in the cohort", "Lift", "Share of cancers reached")
 
 
@@ -45,7 +46,7 @@ class Findings:
         if shown is None:
             text = f"up to {self.counts.up_to * scale:,.0f}"
             return Cell(text, text, tone="quiet")
-        return number_cell(float(f"{shown * scale:.3g}"))
+        return number_cell(significant(shown * scale, 3))
 
     def yield_cells(self, own: Yield) -> Row:
         """Under YIELD_COLUMNS."""
@@ -55,7 +56,3 @@ class Findings:
             self.counts.figure(lift, own.counts, TENTHS),
             self.counts.figure(reach, (own.tp, own.fn), PERCENT),
         ]
-
-
-def spoken(name: str) -> str:
-    return name.replace("_", " ").capitalize()

@@ -15,13 +15,13 @@ from oncotriage.reports.cells import (
     Cell,
     cut_off_cell,
     estimate_cell,
+    heading,
     number_cell,
     undefined_cell,
 )
-from oncotriage.reports.page import Block, Callout, Table, Tiles
-from oncotriage.reports.population.findings import YIELD_COLUMNS, Findings, Row, spoken
+from oncotriage.reports.page import Block, Callout, Row, Table, Tiles
+from oncotriage.reports.population.findings import YIELD_COLUMNS, Findings
 from oncotriage.stats.estimate import Estimate
-from oncotriage.stats.proportions import proportion
 
 LEARNERS = {
     FULL: "XGBoost",
@@ -66,13 +66,9 @@ def summary(found: Findings) -> Iterator[Block]:
     yield _at_capacity(found)
 
 
-def _share(name: str) -> Any:
-    return lambda right, wrong: proportion(name, right, right + wrong)
-
-
 def _performance(found: Findings) -> Table:
     def row(site: str) -> Row:
-        own, figure = found.measured[site], found.counts.figure
+        own, share = found.measured[site], found.counts.share
         tp, fp, fn, tn = own.above_average.counts
         few = found.counts.is_small(tp + fn)
 
@@ -80,13 +76,13 @@ def _performance(found: Findings) -> Table:
             return undefined_cell("too few cancers") if few else estimate_cell(own.estimates[name], style)
 
         return [
-            spoken(site),
+            heading(site),
             found.counts.count(tp + fn),
             cell("auc", AREA),
             cell("baseline_auc", AREA),
-            figure(_share("accuracy"), (tp + tn, fp + fn), AREA),
-            figure(_share("specificity"), (tn, fp), AREA),
-            figure(_share("sensitivity"), (tp, fn), AREA),
+            share(tp + tn, fp + fn, AREA),
+            share(tn, fp, AREA),
+            share(tp, fn, AREA),
             cell("oe_ratio", RATIO),
             cell("calibration_slope", RATIO),
         ]
@@ -115,14 +111,14 @@ def _at_capacity(found: Findings) -> Table:
     def row(site: str) -> Row:
         own, record = found.measured[site], found.records[site]
         if BY_RISK not in own.cohorts:
-            return [spoken(site), *[undefined_cell("nobody is invited")] * 7]
+            return [heading(site), *[undefined_cell("nobody is invited")] * 7]
         taken, figure = own.cohorts[BY_RISK], found.counts.figure
         everyone = figure(
             lambda tp, fp: incidence(tp, fp).scaled(1e5), (taken.tp + taken.fn, taken.fp + taken.tn), TENTHS
         )
         baseline = figure(lift, own.baseline_at_capacity.counts, TENTHS)
         return [
-            spoken(site),
+            heading(site),
             everyone,
             cut_off_cell(record.least_risk, True),
             *found.yield_cells(taken),
@@ -152,7 +148,7 @@ def people(found: Findings) -> Iterator[Block]:
         "Each person is counted under the first reason that applies. Only training rows are undersampled "
         "for fitting."
     )
-    yield Table("flow", "From the register to the cases", ["Step", *map(spoken, splits)], rows, note)
+    yield Table("flow", "From the register to the cases", ["Step", *map(heading, splits)], rows, note)
 
 
 def models(found: Findings) -> Iterator[Block]:
@@ -164,7 +160,7 @@ def models(found: Findings) -> Iterator[Block]:
             return undefined_cell("too few cancers") if few else estimate_cell(Estimate(name, **limits), AREA)
 
         rows: list[Row] = [
-            [spoken(site), *(cell(site, own.learners[learner][name]) for learner in shown)]
+            [heading(site), *(cell(site, own.learners[learner][name]) for learner in shown)]
             for site, own in found.records.items()
         ]
         return Table(
@@ -193,6 +189,6 @@ def _ranks(found: Findings) -> Table:
         for rank, own in enumerate(record.importance[: found.population.rules.top], start=1):
             if found.features[own.feature].of_events:
                 ranks[found.features[own.feature].source].append(f"{own.feature} ({rank})")
-        rows += [[spoken(site), table, ", ".join(names)] for table, names in sorted(ranks.items())]
+        rows += [[heading(site), table, ", ".join(names)] for table, names in sorted(ranks.items())]
     title = f"Table 3. Where each table's features rank by gain, among the first {found.population.rules.top}"
     return Table("table_3_ranks", title, ["Site", "Table", "Feature (rank)"], rows, folded=True, grouped=True)

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from oncotriage.reports.cells import heading
 from oncotriage.reports.page import Page, Section, Table, write_page
 from oncotriage.reports.population import overview
-from oncotriage.reports.population.findings import Findings, spoken
+from oncotriage.reports.population.findings import Findings
 from oncotriage.reports.population.site import site_blocks
 
 
@@ -20,7 +21,7 @@ def write_report(found: Findings, path: Path) -> Path:
         Section("Summary", list(overview.summary(found))),
         Section("People", list(overview.people(found))),
         Section("Models", list(overview.models(found))),
-        *(Section(spoken(site), list(site_blocks(found, site))) for site in found.records),
+        *(Section(heading(site), list(site_blocks(found, site))) for site in found.records),
         Section(
             "About",
             [Table("about", "How this was made", ["Item", "Value"], [list(fact) for fact in found.facts])],

@@ -8,13 +8,12 @@ from oncotriage.casefinding.lift import reach
 from oncotriage.casefinding.measuring import BY_RISK
 from oncotriage.casefinding.queries import as_sql, in_words
 from oncotriage.casefinding.rules import Rule
-from oncotriage.reports.cells import AREA, PERCENT, RATIO, TENTHS, Cell, number_cell, undefined_cell
-from oncotriage.reports.page import Block, Table, Widget
+from oncotriage.reports.cells import AREA, PERCENT, RATIO, TENTHS, Cell, heading, number_cell, undefined_cell
+from oncotriage.reports.page import Block, Row, Table, Widget
 from oncotriage.reports.population.figures import importance_figures, lift_figure
-from oncotriage.reports.population.findings import YIELD_COLUMNS, Findings, Row, spoken
+from oncotriage.reports.population.findings import YIELD_COLUMNS, Findings
 from oncotriage.schemas.labels import fold
 from oncotriage.schemas.report_settings import USUAL_SUBGROUPS
-from oncotriage.stats.proportions import proportion
 
 COUNTS_DESCRIBED = 8
 _DIRECTIONS = {1: "raises the risk", -1: "lowers the risk", 0: "unclear"}
@@ -95,9 +94,7 @@ def _reach(found: Findings, site: str) -> Block:
     for column, label in next(iter(cohorts.values())):
         for name, by_group in cohorts.items():
             own = by_group[column, label]
-            invited = counts.figure(
-                lambda a, b: proportion("invited", a, a + b), (own.tp + own.fp, own.fn + own.tn), PERCENT
-            )
+            invited = counts.share(own.tp + own.fp, own.fn + own.tn, PERCENT)
             found_and_missed = (
                 counts.count(own.tp),
                 counts.count(own.fn),
@@ -105,8 +102,8 @@ def _reach(found: Findings, site: str) -> Block:
             )
             rows.append(
                 [
-                    spoken(name) if name == BY_RISK else name,
-                    f"{spoken(column)}: {label}",
+                    heading(name) if name == BY_RISK else name,
+                    f"{heading(column)}: {label}",
                     invited,
                     *found_and_missed,
                 ]
@@ -170,10 +167,7 @@ def _description(found: Findings, site: str) -> Table:
     for column, feature in enumerate(found.design):
         if feature.kind == "level" and fold(feature.source) in shown and census.holders[column]:
             holders = [(int(sums[0, column]), people - int(sums[0, column])) for people, sums in groups]
-            shares = (
-                found.counts.figure(lambda a, b: proportion("share", a, a + b), own, PERCENT)
-                for own in holders
-            )
+            shares = (found.counts.share(*own, PERCENT) for own in holders)
             rows.append([feature.words[0].upper() + feature.words[1:], *shares])
         elif feature.kind == "number" or feature.name in counts[:COUNTS_DESCRIBED]:
             unknown = [0 if feature.of_events else int(sums[0, column + 1]) for _, sums in groups]

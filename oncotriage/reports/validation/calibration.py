@@ -7,8 +7,8 @@ import numpy as np
 
 from oncotriage.reports.cells import PERCENT, Cell, number_cell, p_cell, undefined_cell
 from oncotriage.reports.charts import BLUE, GREY, INK, ORANGE, Axis, Chart, percent
-from oncotriage.reports.page import Block, Figure, Gallery, Section, Table
-from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Row, Tabulator
+from oncotriage.reports.page import Block, Figure, Gallery, Row, Section, Table
+from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Tabulator
 from oncotriage.stats.arrays import Counts
 from oncotriage.stats.calibration import RiskBins
 from oncotriage.stats.performance import FAST_TRACK, RULE_OUT, Performance

@@ -6,6 +6,7 @@ from oncotriage.reports.cells import PERCENT, number_cell
 from oncotriage.reports.charts import BLUE, GREY, Axis, Chart, percent
 from oncotriage.reports.page import Figure, Gallery, Section, Table, Widget
 from oncotriage.reports.validation.tabulator import Tabulator
+from oncotriage.stats.rounding import significant
 
 CAPACITIES = (0.2, 0.4, 0.6, 0.8, 0.9)
 
@@ -26,7 +27,7 @@ def capacity_section(t: Tabulator) -> Section:
             )
             cancers, patients = tp / tp[-1], rate * tp / tp[-1] + (1 - rate) * fp / fp[-1]
             shares = {"cancers": cancers.round(4).tolist(), "patients": patients.round(4).tolist()}
-            pathways.append({"label": each.label, "prevalence": float(f"{rate:.3g}"), **shares})
+            pathways.append({"label": each.label, "prevalence": significant(rate, 3), **shares})
     if not pathways:
         return Section(title, ["There are too few cancers to show this."])
     rows = [

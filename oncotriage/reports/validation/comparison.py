@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from oncotriage.reports.cells import AREA, TENTHS, Cell, cut_off_cell, estimate_cell, p_cell, undefined_cell
-from oncotriage.reports.page import Block, Section, Table
-from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Row, Tabulator
+from oncotriage.reports.page import Block, Row, Section, Table
+from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Tabulator
 from oncotriage.stats.comparison import Exchange, net_gain_per_1000
 from oncotriage.stats.estimate import Estimate
 from oncotriage.stats.evaluation import Contest

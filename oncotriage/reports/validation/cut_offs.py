@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from oncotriage.reports.cells import FINE_PERCENT, RATIO, Cell, number_cell, toned_cell, undefined_cell
-from oncotriage.reports.page import Block, Section, Table
-from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Row, Tabulator
+from oncotriage.reports.page import Block, Row, Section, Table
+from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Tabulator
 from oncotriage.stats.listing import incidence_rules
 from oncotriage.stats.performance import (
     AT_SENSITIVITY,

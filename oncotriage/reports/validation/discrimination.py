@@ -23,9 +23,8 @@ def _roc(t: Tabulator, performance: Performance, small: bool) -> Chart | None:
         if other := t.coarse_roc(contest.result.comparator_roc):
             chart.line(other[1] / other[1][-1], other[0] / other[0][-1], colour, contest.comparator.name)
     chart.line(fp / fp[-1], tp / tp[-1], BLUE, "" if small else "Model")
-    one_cut_off = (
-        small or not t.evaluation.groups
-    )  # the groups' own cut-offs are no point on the pooled curve
+    # The groups' own cut-offs are no point on the pooled curve.
+    one_cut_off = small or not t.evaluation.groups
     for rule, colour in ((RULE_OUT, GREEN), (FAST_TRACK, RED)) if one_cut_off else ():
         table = performance.rules[rule].table if rule in performance.rules else None
         if table and table.tn and not t.disclosure.is_small(table.tp, table.fp, table.fn, table.tn):

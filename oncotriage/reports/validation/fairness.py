@@ -6,8 +6,8 @@ import numpy as np
 
 from oncotriage.reports.cells import AREA, Cell, estimate_cell, undefined_cell
 from oncotriage.reports.charts import BLUE, GREY, Axis, percent, plain, rows_chart
-from oncotriage.reports.page import Block, Figure, Gallery, Section, Table
-from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Row, Tabulator
+from oncotriage.reports.page import Block, Figure, Gallery, Row, Section, Table
+from oncotriage.reports.validation.tabulator import INTERVALS, TOO_FEW, Tabulator
 from oncotriage.stats.performance import Performance
 
 

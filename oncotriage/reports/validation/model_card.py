@@ -6,8 +6,8 @@ import numpy as np
 
 from oncotriage.reports.cells import AREA, PERCENT, number_cell
 from oncotriage.reports.charts import BLUE, GREEN, Axis, percent, plain, rows_chart
-from oncotriage.reports.page import Block, Figure, Gallery, Section, Table
-from oncotriage.reports.validation.tabulator import Row, Tabulator
+from oncotriage.reports.page import Block, Figure, Gallery, Row, Section, Table
+from oncotriage.reports.validation.tabulator import Tabulator
 
 MOST_BARS = 15
 

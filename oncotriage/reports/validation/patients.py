@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from oncotriage.reports.cells import MINUS, Cell, number_cell, undefined_cell
-from oncotriage.reports.page import Block, Section, Table
+from oncotriage.reports.page import Block, Row, Section, Table
 from oncotriage.reports.validation.subject import Census
-from oncotriage.reports.validation.tabulator import TOO_FEW, Row, Tabulator
+from oncotriage.reports.validation.tabulator import TOO_FEW, Tabulator
+from oncotriage.stats.rounding import significant
 
 PERIODS = {"develop": "Development", "validate": "Validation", "other": "Outside both"}
 FEWEST_FOR_QUARTILES = 4  # times the largest hidden count, so that each quarter holds more than that
@@ -52,7 +53,7 @@ def _quartiles(t: Tabulator, quartiles: Sequence[float] | None, patients: int) -
         return number_cell(None)
     if patients <= FEWEST_FOR_QUARTILES * t.disclosure.up_to:
         return undefined_cell(TOO_FEW)
-    low, middle, high = (f"{float(f'{each:.3g}'):g}" for each in quartiles)
+    low, middle, high = (f"{significant(each, 3):g}" for each in quartiles)
     return Cell(f"{middle} ({low} to {high})", f"{middle} ({low} to {high})")
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from oncotriage.reports.cells import Cell, number_cell, toned_cell, undefined_cell
-from oncotriage.reports.page import Block, Callout, Section, Table
-from oncotriage.reports.validation.tabulator import TOO_FEW, Row, Tabulator
+from oncotriage.reports.page import Block, Callout, Row, Section, Table
+from oncotriage.reports.validation.tabulator import TOO_FEW, Tabulator
 from oncotriage.stats.performance import AT_SPECIFICITY, RULE_OUT, Performance
+from oncotriage.stats.rounding import significant
 from oncotriage.stats.sample_size import development_size, r2_from_auc, ruled_out_needed
 
 CRITERIA = {
@@ -18,7 +19,7 @@ CRITERIA = {
 
 def _about(patients: int | None) -> Cell:
     """Two significant figures: the exact number would give the prevalence, and so a count, away."""
-    return number_cell(None if patients is None else float(f"{patients:.2g}"))
+    return number_cell(None if patients is None else significant(patients, 2))
 
 
 def _enough(has: int, needs: int | None) -> Cell:

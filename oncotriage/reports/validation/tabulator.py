@@ -20,7 +20,7 @@ from oncotriage.reports.cells import (
     undefined_cell,
 )
 from oncotriage.reports.disclosure import Disclosure
-from oncotriage.reports.page import Table
+from oncotriage.reports.page import Row, Table
 from oncotriage.reports.validation.subject import Subject
 from oncotriage.stats.arrays import Counts
 from oncotriage.stats.bootstrap import allowing_for_choice
@@ -37,11 +37,9 @@ from oncotriage.stats.performance import (
     Performance,
     Plan,
 )
-from oncotriage.stats.proportions import proportion
 from oncotriage.stats.roc import Roc
 from oncotriage.stats.thresholds import Accuracy
 
-Row = Sequence[Cell | str]
 TOO_FEW = "too few to show"
 FEW_EVENTS = 100  # below this, a calibration figure at full precision would give the rounded count away
 INTERVALS = "Small figures are 95% intervals."
@@ -91,7 +89,7 @@ class Tabulator:
     def share_of(self, some: int, total: int, style: Style = PERCENT, interval: bool = True) -> Cell:
         if self.disclosure.is_small(total):
             return undefined_cell(TOO_FEW)
-        cell = self.disclosure.figure(lambda a, b: proportion("", a, a + b), (some, total - some), style)
+        cell = self.disclosure.share(some, total - some, style)
         return cell if interval else replace(cell, detail="", lower=None, upper=None)
 
     def prevalence(self, cancers: int, patients: int) -> Cell:

@@ -1,8 +1,8 @@
 """The TRIPOD+AI checklist (Collins et al. 2024), with what the run knows filled in."""
 
 from oncotriage.reports.cells import toned_cell
-from oncotriage.reports.page import Section, Table
-from oncotriage.reports.validation.tabulator import Row, Tabulator
+from oncotriage.reports.page import Row, Section, Table
+from oncotriage.reports.validation.tabulator import Tabulator
 
 # Each item: its number, its topic, the fact that answers it, and what the author adds even then.
 ITEMS = {

@@ -59,9 +59,8 @@ class Listener:
     ) -> None:
         self._settings, self._store, self._desk, self._sender = settings, store, desk, sender
         self._allowed = list(map(ip_network, settings.allow))
-        self.turn = (
-            asyncio.Lock()
-        )  # one message at a time, so that answers leave in the order of their results
+        # One message at a time, so that answers leave in the order of their results.
+        self.turn = asyncio.Lock()
         self.connections: set[asyncio.Task[None]] = set()
 
     async def converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -18,9 +18,8 @@ from oncotriage.storage.workspace import Workspace
 
 REPLY_SECONDS = 30
 LONGEST_PAUSE_SECONDS = 60
-MOST_REJECTIONS = (
-    8  # a receiver rejects when it is busy too, but one answer must not hold up the rest for ever
-)
+# A receiver rejects when it is busy too, but one answer must not hold up the rest for ever.
+MOST_REJECTIONS = 8
 
 
 class Sender:

@@ -108,11 +108,7 @@ class _Site:
         scores = {learner: np.load(self._file(f"{learner}.npy")) for learner in learners}
         return {
             learner: {
-                estimate.name: {
-                    key: value and round(value, 5)
-                    for key in ("value", "lower", "upper")
-                    for value in [getattr(estimate, key)]
-                }
+                estimate.name: estimate.figures(5)
                 for estimate in (auc(outcome, own), auc_difference(outcome, own, scores[FULL]))
             }
             for learner, own in scores.items()

@@ -30,7 +30,7 @@ from oncotriage.schemas.study import Study
 from oncotriage.schemas.values import find_decimal_mark
 from oncotriage.stats.arrays import Flags
 from oncotriage.storage.exports import write_table
-from oncotriage.storage.extracts import read_extract
+from oncotriage.storage.extracts.reading import read_extract
 from oncotriage.storage.files import scratch_folder
 from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.checking import Checked

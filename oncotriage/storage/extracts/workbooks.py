@@ -1,0 +1,75 @@
+"""Excel and OpenDocument workbooks."""
+
+import fnmatch
+import re
+import zipfile
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+from python_calamine import CalamineWorkbook
+
+from oncotriage.errors import UserError
+from oncotriage.schemas.labels import fold
+from oncotriage.storage.extracts.cells import by_column, cell_text, numbered
+from oncotriage.storage.extracts.header import HEADER_SEARCH_ROWS, Wanted
+
+MAX_WORKBOOK_BYTES = 2**30  # of one workbook, once decompressed
+MAX_SHEET_CELLS = 50_000_000
+
+
+def workbook_table(path: Path, wanted: Wanted, only: str | None) -> pa.Table:
+    if zipfile.is_zipfile(path):
+        _refuse_vast_workbook(path, wanted.place)
+    with CalamineWorkbook.from_path(path) as book:
+        names = [name for name in book.sheet_names if only is None or fold(name) == fold(only)]
+        if not names:
+            raise UserError(f"{wanted.place} has no sheet {only!r}.")
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in names
+        }
+    headers = {}
+    for name, rows in sheets.items():
+        early = [[*map(cell_text, row)] for row in rows[:HEADER_SEARCH_ROWS]] or [[]]
+        header = max(early, key=wanted.fit)
+        headers[name] = (wanted.fit(header), early.index(header) + 1, header)
+    best_fit, _, best_header = max(headers.values(), key=lambda entry: entry[0])
+    best_positions = wanted.positions(best_header)
+    parts = []
+    for name, (fit, header_row, header) in headers.items():
+        if best_positions.keys() and {fold(column) for column in best_positions} <= set(map(fold, header)):
+            positions = Wanted(list(best_positions), (), wanted.place).positions(header)
+            body = by_column(sheets[name][header_row:], positions)
+            parts.append(numbered(body, np.arange(header_row, len(sheets[name])) + 1, sheet=name))
+        elif 2 * fit[0] > best_fit[0] + 1 or (fit[0] and _nearly_has(header, best_positions)):
+            # A slip in its header, not another table: this names the column that it lacks.
+            Wanted(list(best_positions), (), f"{wanted.place}, sheet {name!r}").positions(header)
+    return pa.concat_tables(parts or [numbered({}, np.arange(0))])
+
+
+def _nearly_has(header: Sequence[str], names: Collection[str]) -> bool:
+    return all(get_close_matches(fold(name), [*map(fold, header)], cutoff=0.8) for name in names)
+
+
+def _refuse_vast_workbook(path: Path, place: str) -> None:
+    """A sheet is held as one rectangle, which a single stray cell can make larger than any memory."""
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
+            raise UserError(f"{place} unpacks to over 1 GB, the limit for a workbook. Save it as CSV.")
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            with archive.open(name) as sheet:
+                corner = re.search(rb'dimension ref="(?:\w+:)?([A-Z]+)(\d+)"', sheet.read(4096))
+            if (
+                corner
+                and int(corner[2]) * sum((c - 64) * 26**i for i, c in enumerate(corner[1][::-1]))
+                > MAX_SHEET_CELLS
+            ):
+                raise UserError(
+                    f"{place} has a sheet that reaches {corner[1].decode()}{corner[2].decode()}, past the limit of "
+                    f"{MAX_SHEET_CELLS:,} cells. Delete the rows and columns beyond the table, or save it as CSV."
+                )
