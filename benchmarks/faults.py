@@ -58,6 +58,9 @@ def contents(folder):
         with closing(sqlite3.connect(database)) as connection:
             for table in ("predictions", "outcomes", "alerts"):
                 found[table] = connection.execute(f"select * from {table}").fetchall()
+    with closing(sqlite3.connect(workspace.private / "prefect" / "prefect.db")) as connection:
+        unfinished = "select name from flow_run where state_type in ('PENDING', 'RUNNING')"
+        found["runs left running"] = connection.execute(unfinished).fetchall()
     return found
 
 

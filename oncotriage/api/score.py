@@ -60,9 +60,7 @@ def score(
             scores = score_workspace(opened, locked, restrictions(opened), day)
         else:
             study = study_for(locked, opened.study())
-            if id_column:
-                study = study.model_copy(update={"cohort": study.cohort.model_copy(update={"id": id_column})})
-            scores, absent = score_file(Path(file), locked, study, restrictions(opened))
+            scores, absent = score_file(Path(file), locked, study, restrictions(opened), id_column, day)
     write_table(scores, target)
     reasons = scores.loc[scores["band"] == NOT_SCORED, "reason"].value_counts()
     return {

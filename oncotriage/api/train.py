@@ -20,7 +20,7 @@ def train(workspace: Path | str = ".", as_of: date | str | None = None) -> dict[
     """From the extracts in `data/` to a locked, calibrated and validated model, and its report.
 
     Uses only what was known by `as_of` (default: today). The result has `model` (its id), `report` (a path),
-    `role` (champion or challenger), `estimates` and `warnings`.
+    `role` (champion, challenger or former champion), `estimates` and `warnings`.
     """
     opened = Workspace.open(workspace)
     ensure_deployments(opened)

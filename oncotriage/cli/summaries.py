@@ -32,7 +32,7 @@ def training_summary(result: Mapping[str, Any]) -> Iterator[str]:
     model = result["model"]
     if result.get("reused"):
         yield "Nothing had changed, so the earlier fit was reused."
-    yield f"Model {model} is {'the champion' if result['role'] == 'champion' else 'a challenger'}."
+    yield f"Model {model} is {'the' if result['role'] == 'champion' else 'a'} {result['role']}."
     if result["champion"] is None:
         yield "It is not the champion, because its AUC is not clearly above 0.5."
     elif result["role"] != "champion":

@@ -61,6 +61,11 @@ class Layout:
     def required(self) -> list[str]:
         return [*self.table.roles.values(), *filter(None, [self.event_id, self.group])]
 
+    @property
+    def personal(self) -> list[str]:
+        """The columns that a look-up may give."""
+        return list(dict.fromkeys([*self.measured, *filter(None, [self.table.born, self.group])]))
+
     def relabel(self, column: str) -> Mapping[str, str] | None:
         return next((own for name, own in self.table.relabel.items() if fold(name) == fold(column)), None)
 
@@ -81,8 +86,13 @@ class _Problems:
 
 
 def clean_rows(
-    cells: Mapping[str, pd.Categorical], ragged: NDArray[np.bool_], layout: Layout, place: str
+    cells: Mapping[str, pd.Categorical],
+    ragged: NDArray[np.bool_],
+    unmatched: NDArray[np.bool_],
+    layout: Layout,
+    place: str,
 ) -> dict[str, Any]:
+    """`unmatched` are the rows whose patient could not be looked up."""
     table, problems = layout.table, _Problems(len(ragged))
     problems.add(RAGGED, ragged)
     rows: dict[str, Any] = {"patient": patient_keys(cells[table.patient], table.id_length)}
@@ -103,6 +113,7 @@ def clean_rows(
         problems.add(reason, positions)
     rows["withdrawn"] &= pd.isna(problems.column())  # a row that names no event cannot cancel one
     problems.add(WITHDRAWN, rows["withdrawn"])
+    problems.add(f"{table.patient}: not in the table {table.look_up!r}", unmatched)
     if "note" in rows:
         _add_result_problems(rows["code"], rows["note"], problems)
     return rows | {"problem": problems.column()}

@@ -105,8 +105,11 @@ class Server:
         with prefect.settings.temporary_settings(updates), _environment(loopback_without_proxy()), _quiet():
             if self._process is None:
                 _require_reachable()
+            else:
+                _end_killed_runs()
             try:
-                return flow(*args, **kwargs)
+                with prefect.tags(_COMMAND_TAG):
+                    return flow(*args, **kwargs)
             finally:
                 for worker in (EventsWorker, APILogWorker):
                     worker.drain_all(timeout=10)
@@ -114,6 +117,7 @@ class Server:
                     _await_task_records(started)
 
 
+_COMMAND_TAG = "command"  # on the runs that no worker started
 _CONNECTION = ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "PREFECT_API_KEY")
 
 
@@ -128,6 +132,18 @@ def _require_reachable() -> None:
             f"The Prefect server that PREFECT_API_URL names cannot be used ({type(error).__name__}). Check that it is "
             "running and that PREFECT_API_AUTH_STRING is right, or unset PREFECT_API_URL to use the embedded one."
         ) from None
+
+
+def _end_killed_runs() -> None:
+    """A command holds the workspace's lock while its flow runs, so any that is still marked running was killed."""
+    from prefect import get_client
+    from prefect.client.schemas.filters import FlowRunFilter
+    from prefect.states import Crashed
+
+    unfinished = {"tags": {"all_": [_COMMAND_TAG]}, "state": {"type": {"any_": ["PENDING", "RUNNING"]}}}
+    with get_client(sync_client=True) as client:
+        for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(unfinished)):
+            client.set_flow_run_state(run.id, Crashed(message="The command was killed."), force=True)
 
 
 def _await_task_records(started: datetime) -> None:

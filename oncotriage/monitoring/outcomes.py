@@ -98,6 +98,7 @@ class ModelFacts:
     trained_to: int  # the last referral day that it learnt from
     recalibrated_to: dict[str, int] = field(default_factory=dict)  # the same for each group's recalibration
     validated_to: int = 0  # a challenger is judged after this day too
+    published: bool = False  # it is recalibrated, and never retrained
 
     def seen_to(self, subject: str = POOLED) -> int:
         own = [day for group, day in self.recalibrated_to.items() if subject in (POOLED, group)]

@@ -76,13 +76,17 @@ def _answer_calibration(
     return Decision("none", f"a recalibration waits for {min(shortfalls)} cancers since the onset")
 
 
+def _may_retrain(state: State, champion: ModelFacts, settings: MonitorSettings) -> bool:
+    return settings.retrain != "never" and not champion.published and "retraining" not in state.waiting
+
+
 def _answer_change(
     state: State, champion: ModelFacts, referrals: Referrals, matured_to: int, settings: MonitorSettings
 ) -> Decision | None:
     causes = [(i.onset, f"incident {i.number}: {i.summary}") for i in state.open("discrimination")]
     causes += [(day, f"{name} changed for good") for name, day in state.changed_inputs.items()
                if name in champion.inputs]  # fmt: skip
-    if not causes or settings.retrain == "never" or "retraining" in state.waiting:
+    if not causes or not _may_retrain(state, champion, settings):
         return None
     since, reason = min(causes)
     untried = referrals.between(state.last_fit.get("retraining", 0) + 1, matured_to).cancers
@@ -98,7 +102,7 @@ def _routine_retraining(
     state: State, champion: ModelFacts, referrals: Referrals, matured_to: int, settings: MonitorSettings
 ) -> Decision | None:
     last = max(champion.trained_to, state.started - 1, state.last_fit.get("retraining", 0))
-    if settings.retrain == "never" or "retraining" in state.waiting or matured_to <= last:
+    if not _may_retrain(state, champion, settings) or matured_to <= last:
         return None
     if settings.retrain == "every_night":
         return Decision("retraining", "the study retrains every night", routine=True)

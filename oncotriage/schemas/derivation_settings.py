@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, WithJsonSchema, model_validator
 
+from oncotriage.errors import UserError
 from oncotriage.schemas.section import Names, Section
 from oncotriage.schemas.terms import Value, When, WithShortForm
 
@@ -120,6 +121,8 @@ class ModelChoice(Section):
             return self
         gone = {term.name for term in settings.terms if term.inputs & {*features}} | {*features}
         changes: dict[str, Any] = {"terms": tuple(term for term in settings.terms if term.name not in gone)}
+        if settings.terms and not changes["terms"]:  # which would stand for every feature
+            raise UserError(f"Every term of the model needs {' or '.join(sorted(features))}.")
         if self.equation:
             changes["force"] = tuple(name for name in self.equation.force if name not in gone)
             changes["interactions"] = tuple(

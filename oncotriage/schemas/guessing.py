@@ -42,7 +42,7 @@ _MOSTLY = 0.8
 
 @dataclass(frozen=True)
 class TableGuess:
-    kind: Literal["results", "diagnoses", "events"]
+    kind: Literal["results", "diagnoses", "events", "patients"]
     roles: dict[str, str]  # the keys of a table in the study file
     for_cohort: dict[str, str]  # `id`, `group` and `outcome`, were this the cohort's table
     known_features: list[str]
@@ -50,6 +50,7 @@ class TableGuess:
     years: NDArray[np.int64]  # of each dated row
     dates_unclear: bool
     uncatalogued_tests: int
+    personal: list[str]  # age and sex, where the table has them and one row a patient
 
 
 def guess_table(columns: Mapping[str, pd.Categorical]) -> TableGuess | str:
@@ -72,8 +73,11 @@ def guess_table(columns: Mapping[str, pd.Categorical]) -> TableGuess | str:
         return "no column is named like a patient identifier"
     born, later = take("born", dated), take("available", dated[1:])
     roles |= take("date", dated) | born
+    personal = _personal(columns, roles)
     if "date" not in roles:
-        return "no column holds dates"
+        if not personal:
+            return "no column holds dates"
+        return TableGuess("patients", roles, {}, [], [], np.zeros(0, np.int64), False, 0, personal)
     free = {name: cells for name, cells in free.items() if name not in dated}
 
     kind: Literal["results", "diagnoses", "events"] = "events"
@@ -114,7 +118,15 @@ def guess_table(columns: Mapping[str, pd.Categorical]) -> TableGuess | str:
         moments[~np.isnat(moments)].astype("datetime64[Y]").astype(np.int64) + 1970,
         unclear,
         sum(find_analyte(code) is None for code in tests),
+        personal,
     )
+
+
+def _personal(columns: Mapping[str, pd.Categorical], roles: Mapping[str, str]) -> list[str]:
+    patients = columns[roles["patient"]]
+    if len(patients.categories) < _MOSTLY * len(patients):
+        return []
+    return [*["age"] * ("born" in roles), *(name for name in columns if fold(name) in SEX_COLUMNS)]
 
 
 def _share(cells: pd.Categorical, pattern: str) -> float:

@@ -173,6 +173,24 @@ class Study(Section):
                 raise SettingError("a conditional equation takes no `penalty`", key)
         return self
 
+    @model_validator(mode="after")
+    def _look_ups_are_sound(self) -> Self:
+        for name, table in self.tables.items():
+            if not table.look_up:
+                continue
+            if name != self.cohort.table or not table.date:
+                raise SettingError(
+                    "this is for the cohort's table of dated events", "tables", name, "look_up"
+                )
+            self._need(table.look_up, [], "tables", name, "look_up")
+            own = self.tables[table.look_up].model_dump(exclude_defaults=True).keys()
+            if extra := own - {"file", "patient", "id_length", "sheet", "encoding", "max_rejected"}:
+                raise SettingError(
+                    f"a table that is looked up has one row a patient, and its cells are read as those of {name!r}",
+                    *("tables", table.look_up, min(extra)),
+                )
+        return self
+
     def _need(self, table: str, roles: list[str], *place: str | int) -> None:
         if table not in self.tables:
             raise SettingError(

@@ -31,6 +31,8 @@ class Table(Section):
     """The column that marks a row as preliminary, corrected or cancelled."""
     born: str | None = None
     """A date-of-birth column, from which `age` is worked out on the row's date."""
+    look_up: str | None = None
+    """For the cohort's table: a table with one row a patient, which gives the columns that this one lacks."""
     rename: dict[Label, Label] = Field(default_factory=dict)
     """Local test codes, each with the name to use for it."""
     relabel: dict[str, dict[Label, Label]] = Field(default_factory=dict)

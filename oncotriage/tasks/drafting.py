@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from pandas.api.types import union_categoricals
 
 from oncotriage.errors import UserError
 from oncotriage.schemas.guessing import TableGuess, guess_table
-from oncotriage.schemas.labels import fold
+from oncotriage.schemas.labels import SEX_COLUMNS, fold
 from oncotriage.storage.extracts.reading import read_extract
 
 SCHEMA_FILE = "study.schema.json"
@@ -42,6 +42,7 @@ def draft_study(name: str, paths: Sequence[Path]) -> Draft:
     """Files with the same columns make one table."""
     draft = Draft()
     tables: dict[str, TableGuess] = {}
+    patterns = {}
     draft.add(note=f"yaml-language-server: $schema={SCHEMA_FILE}")
     draft.add(note="Confirm each line marked GUESS, fill in each TODO, and then run `oncotriage check`.")
     draft.add(f"name: {_quoted(name)}")
@@ -54,8 +55,7 @@ def draft_study(name: str, paths: Sequence[Path]) -> Draft:
         stem = _common_start([path.name.split(".")[0] for path in files])
         table = re.sub(r"\W+", "_", stem.lower()).strip("_0123456789") or guess.kind
         table += str(len(tables) + 1) * (table in tables)
-        tables[table] = guess
-        _describe_table(draft, table, guess, _pattern(files, paths))
+        tables[table], patterns[table] = guess, _pattern(files, paths)
     candidates = [table for table, guess in tables.items() if guess.kind == "events"]
     if not candidates:
         raise UserError(
@@ -66,10 +66,35 @@ def draft_study(name: str, paths: Sequence[Path]) -> Draft:
         candidates,
         key=lambda table: ("refer" in table, len(tables[table].for_cohort), len(tables[table].years)),
     )
+    tables = _with_look_up(tables, cohort)
+    for table, guess in tables.items():
+        if guess.kind == "patients" and tables[cohort].roles.get("look_up") != table:
+            draft.add(guess=f"TODO: {patterns[table]} is not used, as {cohort} has its age and sex")
+        else:
+            _describe_table(draft, table, guess, patterns[table])
     _describe_cohort(draft, cohort, tables)
     _describe_outcome(draft, tables[cohort], tables)
     _describe_split(draft, tables[cohort])
     return draft
+
+
+def _with_look_up(tables: dict[str, TableGuess], cohort: str) -> dict[str, TableGuess]:
+    """Where the cohort's table lacks age or sex, the first table of patients that has them gives them."""
+    own = tables[cohort]
+    held = set(map(fold, own.known_features))
+    held |= SEX_COLUMNS if held & SEX_COLUMNS else set()
+    for name, guess in tables.items():
+        if guess.kind in ("events", "patients") and (
+            new := [n for n in guess.personal if fold(n) not in held]
+        ):
+            roles = own.roles | {"look_up": name} | ({"born": guess.roles["born"]} if "age" in new else {})
+            return tables | {
+                cohort: replace(own, roles=roles, known_features=[*new, *own.known_features]),
+                name: replace(
+                    guess, kind="patients", roles={"patient": guess.roles["patient"]}, dates_unclear=False
+                ),
+            }
+    return tables
 
 
 def _same_columns(paths: Sequence[Path]) -> list[tuple[list[Path], dict[str, pd.Categorical]]]:
@@ -96,7 +121,12 @@ def _pattern(files: Sequence[Path], everything: Sequence[Path]) -> str:
 
 
 def _describe_table(draft: Draft, name: str, guess: TableGuess, files: str) -> None:
-    holds = {"results": "one row a test result", "diagnoses": "coded diagnoses", "events": "one row an event"}
+    holds = {
+        "results": "one row a test result",
+        "diagnoses": "coded diagnoses",
+        "events": "one row an event",
+        "patients": "one row a patient",
+    }
     draft.add(
         f"  {_quoted(name)}:", guess=f"GUESS: {name} holds {holds[guess.kind]}, with its columns as below"
     )

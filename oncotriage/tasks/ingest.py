@@ -10,6 +10,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
@@ -19,13 +20,14 @@ from oncotriage.cohorts.linkage import refuse_lost_zeros
 from oncotriage.cohorts.partitions import HASH, write_in_parts
 from oncotriage.cohorts.tables import CleanedFile, Tables
 from oncotriage.errors import UserError
-from oncotriage.schemas.labels import fold
+from oncotriage.schemas.labels import fold, patient_keys
 from oncotriage.schemas.measurements import Kind
 from oncotriage.schemas.study import Study
 from oncotriage.storage.digests import digests, signature, still_copying
 from oncotriage.storage.extracts.reading import read_extract
 from oncotriage.storage.files import digest, replacing, scratch_folder
 from oncotriage.storage.workspace import Workspace, is_finished_file
+from oncotriage.tasks.look_up import LookUp
 from oncotriage.tasks.workers import Workers
 
 READERS = 2  # files read at once
@@ -58,11 +60,14 @@ def ingest(
 ) -> dict[str, list[CleanedFile]]:
     sources = {name: table_files(workspace, study, name) for name in only or study.tables}
     content = digests(workspace, {path for paths in sources.values() for path in paths})
-    jobs = [
-        partial(_cleaned, workspace, path, content[path], Layout.of(study, name), bool(study.population))
-        for name, paths in sources.items()
-        for path in paths
-    ]
+    jobs = []
+    for name, paths in sources.items():
+        layout = Layout.of(study, name)
+        look_up = _look_up(workspace, study, layout)
+        jobs += [
+            partial(_cleaned, workspace, path, content[path], layout, look_up, bool(study.population))
+            for path in paths
+        ]
     cleaned = iter((workers or Workers(READERS)).run_all("clean file", jobs, on_progress))
     pa.default_memory_pool().release_unused()
     return {name: [next(cleaned) for _ in paths] for name, paths in sources.items()}
@@ -85,33 +90,54 @@ def table_files(workspace: Workspace, study: Study, table: str) -> list[Path]:
     return list(found)
 
 
-def _cleaned(workspace: Workspace, path: Path, content: str, layout: Layout, in_parts: bool) -> CleanedFile:
+def _look_up(workspace: Workspace, study: Study, layout: Layout) -> LookUp | None:
+    if not (name := layout.table.look_up):
+        return None
+    paths, table = table_files(workspace, study, name), study.tables[name]
+    content = digests(workspace, paths)
+    key = digest([[[content[path], path.suffixes] for path in paths], table.model_dump()])
+    named = {path.relative_to(workspace.root).as_posix(): path for path in paths}
+    return LookUp(table, named, tuple(layout.personal), key)
+
+
+def _cleaned(
+    workspace: Workspace, path: Path, content: str, layout: Layout, look_up: LookUp | None, in_parts: bool
+) -> CleanedFile:
     name = path.relative_to(workspace.root).as_posix()
     settings = layout.table.model_dump(exclude={"file", "max_rejected", "complete_to"})
-    key = digest([content, path.suffixes, settings, astuple(layout)[1:], in_parts and HASH, _cleaning_code()])
+    sources = [content, path.suffixes, look_up and look_up.content]
+    key = digest([sources, settings, astuple(layout)[1:], in_parts and HASH, _cleaning_code()])
     target = workspace.cache / "tables" / f"{key[:32]}.parquet"
     try:
         metadata = pyarrow.parquet.read_schema(target).metadata
         target.touch()
     except (OSError, pa.ArrowException):
-        metadata = _clean(path, name, layout, target, in_parts)
+        metadata = _clean(path, name, layout, look_up, target, in_parts)
     return CleanedFile(name, target, tuple(filter(None, metadata[b"absent"].decode().split("\n"))))
 
 
-def _clean(path: Path, name: str, layout: Layout, target: Path, in_parts: bool) -> dict[bytes, bytes]:
+def _clean(
+    path: Path, name: str, layout: Layout, look_up: LookUp | None, target: Path, in_parts: bool
+) -> dict[bytes, bytes]:
     table, before = layout.table, signature(path)
+    required = [
+        column for column in layout.required if not (look_up and column in (table.born, layout.group))
+    ]
     extract = read_extract(
-        path, layout.required, layout.measured, sheet=table.sheet, encoding=table.encoding, place=name
+        path, required, layout.personal, sheet=table.sheet, encoding=table.encoding, place=name
     )
     if signature(path) != before:
         raise still_copying(name)
-    rows = clean_rows(extract.columns, extract.ragged, layout, name) | {
+    cells, unmatched = extract.columns, np.zeros(len(extract), bool)
+    if look_up:
+        cells, unmatched = look_up.fill(cells, patient_keys(cells[table.patient], table.id_length))
+        if lacking := [column for column in layout.required if column not in cells]:
+            raise UserError(f"{name} has no column {lacking[0]!r}, and nor has the table {table.look_up!r}.")
+    rows = clean_rows(cells, extract.ragged, unmatched, layout, name) | {
         "row": extract.row,
         "sheet": extract.sheet,
     }
-    absent = [
-        c for c in layout.measured if c not in extract.columns and not (table.born and fold(c) == "age")
-    ]
+    absent = [c for c in layout.measured if c not in cells and not (table.born and fold(c) == "age")]
     metadata = {b"absent": "\n".join(absent).encode()}
     with replacing(target) as draft:
         arrow = pa.table({name: _as_arrow(column) for name, column in rows.items()}, metadata=metadata)
@@ -142,6 +168,7 @@ def _cleaning_code() -> str:
         "schemas/catalogue.yaml",
         "cohorts/cleaning.py",
         "cohorts/partitions.py",
+        "tasks/look_up.py",
         *(
             f"storage/extracts/{name}.py"
             for name in ("cells", "header", "reading", "text_files", "workbooks")

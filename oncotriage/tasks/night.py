@@ -44,10 +44,7 @@ def night_of(as_of: date | str | None) -> date:
 
 
 def run_nights(world: WorkspaceWorld, first: int, advance: Callable[[float], None]) -> dict[int, Readings]:
-    settings = world.study.monitor
-    if world.study.model.chosen:  # a published or stated equation
-        settings = settings.model_copy(update={"retrain": "never"})
-    watch, readings = Watch(world.state, world, settings, world.last), {}
+    watch, readings = Watch(world.state, world, world.study.monitor, world.last), {}
     for night in range(first, world.last + 1):
         readings[night] = watch.night(night)
         advance(1 / (world.last + 1 - first))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oncotriage.cohorts.building import build_cohort
-from oncotriage.cohorts.cleaning import ONE_GROUP, RAGGED, Layout
+from oncotriage.cohorts.cleaning import ONE_GROUP, RAGGED, Layout, ages
 from oncotriage.cohorts.cohort import Cohort
 from oncotriage.cohorts.tables import Tables
 from oncotriage.errors import UserError
@@ -18,11 +18,14 @@ from oncotriage.models.locked import LockedModel
 from oncotriage.models.predictor import Predictor
 from oncotriage.models.scoring import Reasons, as_inputs, score_rows
 from oncotriage.monitoring.holds import Restrictions
-from oncotriage.schemas.labels import categorical
+from oncotriage.schemas.dates import read_dates
+from oncotriage.schemas.labels import categorical, fold
 from oncotriage.schemas.measurements import Measurements, labels, measure
 from oncotriage.schemas.readings import ValueRules
 from oncotriage.schemas.study import Study
+from oncotriage.schemas.table_settings import Table
 from oncotriage.schemas.values import DecimalMark, find_decimal_mark
+from oncotriage.storage.extracts.cells import Extract
 from oncotriage.storage.extracts.reading import read_extract
 from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.checking import check_tables
@@ -36,6 +39,8 @@ def study_for(model: LockedModel, current: Study) -> Study:
         name: current.tables.get(name, table).model_copy(update={"below_limit": table.below_limit})
         for name, table in model.study.tables.items()
     }
+    if patients := tables[model.study.cohort.table].look_up:
+        tables[patients] = (model.study.tables | current.tables)[patients]
     cohort = model.study.cohort.model_copy(update={"keep": current.cohort.keep})
     settings = {"tables": tables, "cohort": cohort, "report": current.report, "monitor": current.monitor}
     return model.study.model_copy(update=settings)
@@ -71,14 +76,28 @@ def rejected_events(tables: Tables, as_of: date) -> pd.DataFrame:
 
 
 def score_file(
-    path: Path, model: LockedModel, study: Study, restrictions: Restrictions
+    path: Path,
+    model: LockedModel,
+    study: Study,
+    restrictions: Restrictions,
+    id_column: str | None,
+    as_of: date,
 ) -> tuple[pd.DataFrame, list[str]]:
     """One row out for each row of the file, and the inputs for which it has no column."""
     names = column_names(model, study)
-    extract = read_extract(path, optional=[study.cohort.id, *names])
+    table, named_id, id_column = (
+        study.cohort_table,
+        [id_column] if id_column else [],
+        id_column or study.cohort.id,
+    )
+    for_age = list(filter(None, [table.born, table.born and table.date]))
+    extract = read_extract(path, named_id, [id_column, *names, *for_age])
     cells = {
         names[column]: extract.columns[column] for column in reversed(names) if column in extract.columns
     }
+    age = next((name for name in model.kinds if fold(name) == "age"), None)
+    if age and age not in cells and table.born in extract.columns:
+        cells[age] = _ages(extract, table, as_of, str(path))
     absent = [declared.name for declared in model.inputs if declared.name not in cells]
     if len(absent) == len(model.inputs):
         raise UserError(f"{path} has a column for none of the model's inputs: {', '.join(absent)}.")
@@ -91,9 +110,18 @@ def score_file(
     ]
     measured, groups = measure_rows(model, study, cells, len(extract), find_decimal_mark(numeric, str(path)))
     scores = restricted_scores(model, restrictions, measured, groups, [(RAGGED, extract.ragged)])
-    if study.cohort.id in extract.columns:
-        return _output(scores.assign(id=extract.columns[study.cohort.id]), study.cohort.id, model), absent
+    if id_column in extract.columns:
+        return _output(scores.assign(id=extract.columns[id_column]), id_column, model), absent
     return _output(scores.assign(id=extract.row), "row", model), absent
+
+
+def _ages(extract: Extract, table: Table, as_of: date, place: str) -> pd.Categorical:
+    """From dates of birth: on each row's date, or on `as_of` if the file has none."""
+    assert table.born
+    days = np.full(len(extract), as_of, "datetime64[s]")
+    if table.date and table.date in extract.columns:
+        days = read_dates(extract.columns[table.date], table.dates, f"{place}, column {table.date}").moment
+    return ages(extract.columns[table.born], days, table, place)
 
 
 def column_names(model: LockedModel, study: Study) -> dict[str, str]:

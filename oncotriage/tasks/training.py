@@ -116,7 +116,8 @@ class Training:
         elif model != record.challenger(self.workspace) and not record.has_served(self.workspace, model):
             record.append(self.workspace, "challenger", model, "train", self.as_of, {"auc": area})
         self.result["champion"] = record.champion(self.workspace)
-        self.result["role"] = "champion" if self.result["champion"] == model else "challenger"
+        other = "former champion" if record.has_served(self.workspace, model) else "challenger"
+        self.result["role"] = "champion" if self.result["champion"] == model else other
         return str(self.result["role"])
 
     def _out_of_fold_file(self, model: str) -> Path:

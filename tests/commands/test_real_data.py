@@ -92,3 +92,5 @@ def test_mimic_bloods_equal_a_slow_obvious_linkage(public_data, tmp_path):
                 min(near)[-1] if near else np.nan, nan_ok=True
             )
     assert cohort["hb"].notna().sum() > 250
+    sexes = {row["subject_id"]: row["gender"] for row in rows_of(source / "patients.csv.gz")}
+    assert dict(cohort["gender"]) == {row["hadm_id"]: sexes[row["subject_id"]] for row in admissions}

@@ -1,3 +1,5 @@
+from datetime import date
+
 import pandas as pd
 import pytest
 
@@ -7,6 +9,7 @@ from oncotriage.storage import record
 from oncotriage.storage.workspace import Workspace
 from tests.nightly.clinic import contents, edit_study, night, table, train, write, year_of
 from tests.nightly.test_night import scores
+from tests.support import train_here
 
 
 def test_drift_suspends_rule_out_and_is_recalibrated_just_as_the_backtest_says(clinic):
@@ -72,7 +75,10 @@ def test_a_fall_in_discrimination_is_retrained_approved_promoted_and_rolled_back
     )
 
 
-def test_an_input_that_has_gone_for_good_is_left_out_of_a_retrained_model(clinic):
+@pytest.mark.parametrize("model", ["{learners: [logistic]}", "{equation: {folds: 3}}"])
+def test_an_input_that_has_gone_for_good_is_left_out_of_a_retrained_model(clinic, model):
+    edit_study(clinic, "{learners: [logistic]}", model)
+    oncotriage.promote(train(clinic), by="the clinical lead", workspace=clinic)
     tables = year_of(2020)
     write(clinic, 2020, {"labs": tables["labs"].query("not (test == 'plt' and date >= '2020-02-02')")})
     edit_study(clinic, "monitor: {", "monitor: {promote_retrained: automatic, lasting_days: 30, ")
@@ -90,6 +96,8 @@ def test_a_worse_model_from_train_is_judged_and_loses(clinic):
     assert (result["challenger"], result["waiting"], result["promotions"]) == (None, [], [])
     assert oncotriage.promote(worse, by="the clinical lead", workspace=clinic)["verdict"].startswith("lost")
     assert night(clinic, "2020-04-02")["champion"] == worse
+    edit_study(clinic, "days: [-20, 7], codes: [plt]}", "days: [-30, 7]}")
+    assert train_here(clinic, date(2020, 1, 31))["role"] == "former champion"
 
 
 def test_retraining_every_night_keeps_one_frozen_challenger(clinic):

@@ -146,9 +146,7 @@ def score_population(
 ) -> dict[str, Any]:
     if file:
         study = study_for(model, workspace.study())
-        return _write([_score_file(file, model, study, id_column or study.cohort.id)], out, model) | {
-            "cautions": []
-        }
+        return _write([_score_file(file, model, study, id_column)], out, model) | {"cautions": []}
     with go_through(open_for(workspace, model), model, as_of, everyone_scored(model, as_of)) as today:
         today.checked.require_sound()
         return _write(today.frames(), out, model) | {
@@ -177,10 +175,11 @@ def _write(frames: Iterable[pd.DataFrame], out: Path, model: LockedModel) -> dic
     }
 
 
-def _score_file(path: Path, model: LockedModel, study: Study, id_column: str) -> pd.DataFrame:
+def _score_file(path: Path, model: LockedModel, study: Study, named_id: str | None) -> pd.DataFrame:
     """A history that is left out cannot be told from an empty one, so every input needs its column."""
-    predictor = site_models(model)
-    extract = read_extract(path, [own.name for own in model.inputs], [id_column, *model.kinds])
+    predictor, id_column = site_models(model), named_id or study.cohort.id
+    required = [*(own.name for own in model.inputs), *filter(None, [named_id])]
+    extract = read_extract(path, required, [id_column, *model.kinds])
     cells, rows = {name: own for name, own in extract.columns.items() if name in model.kinds}, len(extract)
     numeric = [own for name, own in cells.items() if model.kinds[name].type == "number"]
     measured, _ = measure_rows(model, study, cells, rows, find_decimal_mark(numeric, str(path)))
