@@ -4,6 +4,8 @@ from oncotriage.cohorts.sql import literal
 from oncotriage.cohorts.tables import Tables
 from oncotriage.errors import UserError
 
+ENOUGH_TO_LINK = 100_000  # rows of the smaller table
+
 
 def refuse_lost_zeros(tables: Tables) -> None:
     """Refuse identifiers that differ only in leading zeros: they are one patient, or two, and nothing says which."""
@@ -32,9 +34,10 @@ def refuse_lost_zeros(tables: Tables) -> None:
 
 def linked_share(tables: Tables, table: str) -> float:
     """The share of patients in common with the cohort's table, out of the table with fewer."""
-    own, cohort = (
-        f"(select distinct patient from {tables.raw(name)})" for name in (table, tables.study.cohort.table)
-    )
+    names = (table, tables.study.cohort.table)
+    rows = min(tables.query(f"select count(*) from {tables.raw(name)}")[0][0] for name in names)
+    sampled = f"hash(patient) % {rows // ENOUGH_TO_LINK + 1} = 0"  # the same patients in both
+    own, cohort = (f"(select distinct patient from {tables.raw(name)} where {sampled})" for name in names)
     ((shared, fewer),) = tables.query(f"""
         select count(*) filter (a.patient = b.patient), least(count(a.patient), count(b.patient))
         from {own} a full join {cohort} b on a.patient = b.patient""")

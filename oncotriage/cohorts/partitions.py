@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from oncotriage.cohorts.cleaned_files import write_cleaned
 from oncotriage.cohorts.tables import CleanedFile, Tables
 from oncotriage.schemas.measurements import Kind
 from oncotriage.schemas.study import Study
@@ -29,22 +30,11 @@ def write_in_parts(rows: pa.Table, path: Path) -> None:
         of_person = hashed.to_arrow_table().column(0).to_numpy()
     part = np.append(of_person, np.uint8(0))[people.indices.fill_null(-1).to_numpy()]
     rows = rows.append_column("part", pa.array(part)).take(np.argsort(part, kind="stable"))
-    # Parquet would repeat a whole dictionary in every group of rows.
-    plain = [own.with_type(pa.string()) if pa.types.is_dictionary(own.type) else own for own in rows.schema]
-    schema = pa.schema(plain, rows.schema.metadata)
     ends = [0]
     for end in np.cumsum(np.bincount(part)).tolist():
         if end - ends[-1] >= _FEWEST_IN_A_GROUP or end == len(rows):
             ends.append(end)
-    with pyarrow.parquet.ParquetWriter(
-        path,
-        schema,
-        use_dictionary=[name for name in schema.names if name not in ("row", "id")],
-        column_encoding={"row": "DELTA_BINARY_PACKED"},
-        write_statistics=["part"],
-    ) as writer:
-        for start, end in pairwise(ends):
-            writer.write_table(rows[start:end].cast(schema))
+    write_cleaned(rows, path, ends, "part")
 
 
 def count_cleaned(files: Mapping[str, Sequence[CleanedFile]]) -> int:

@@ -73,7 +73,7 @@ def identifiers(cells: pd.Categorical) -> pd.Categorical:
         .str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
     )
     lost = text.str.lower().isin(BLANKS) | text.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")
-    return categorical(text.where(~lost), cells.codes)
+    return _respelt(cells, text.where(~lost))
 
 
 def patient_keys(cells: pd.Categorical, length: int | None = None) -> pd.Categorical:
@@ -83,4 +83,8 @@ def patient_keys(cells: pd.Categorical, length: int | None = None) -> pd.Categor
     text = text.str.replace("[\\s\u00a0]+", "", regex=True)
     if length:
         text = text.where(~text.str.isdigit(), text.str.pad(length, fillchar="0"))
-    return categorical(text, written.codes)
+    return _respelt(written, text)
+
+
+def _respelt(cells: pd.Categorical, texts: "pd.Index[str]") -> pd.Categorical:
+    return cells if texts.equals(cells.categories) else categorical(texts, cells.codes)

@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from oncotriage.cohorts.cleaned_files import write_cleaned
 from oncotriage.cohorts.cleaning import Layout, clean_rows
 from oncotriage.cohorts.linkage import refuse_lost_zeros
 from oncotriage.cohorts.partitions import HASH, write_in_parts
@@ -144,7 +145,7 @@ def _clean(
         if in_parts:
             write_in_parts(arrow, draft)
         else:
-            pyarrow.parquet.write_table(arrow, draft, row_group_size=2**17)
+            write_cleaned(arrow, draft)
     return metadata
 
 
@@ -166,6 +167,7 @@ def _cleaning_code() -> str:
     sources = [
         *(f"schemas/{name}.py" for name in parsers),
         "schemas/catalogue.yaml",
+        "cohorts/cleaned_files.py",
         "cohorts/cleaning.py",
         "cohorts/partitions.py",
         "tasks/look_up.py",
