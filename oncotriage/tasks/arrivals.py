@@ -89,26 +89,9 @@ def _feed(
     gives_outcomes = table != study.cohort.table and any(o.table == table for o in study.outcome.definitions)
     if not codes:
         return Feed(table, day, referred, gives_outcomes=gives_outcomes)
-    # The last word on each test of each sample, whether or not cleaning could use it.
-    cells = tables.arrow(
-        f"""
-        select list_position($codes, code)::int - 1 as test, sample,
-            known::date - date '1970-01-01' as arrived,
-            known::date - day as lag, written, value, unit
-        from (
-            select patient, day, code, unnest(arg_max(
-                {{known: known, written: written, value: value, unit: unit::varchar, note: note,
-                  labelled: label is not null, withdrawn: problem is not distinct from {literal(WITHDRAWN)}}},
-                (known, file, row)))
-            from {tables.cells(table)} where {arrived} and code in (select unnest($codes))
-            group by patient, day, code)
-        join samples using (patient, day)
-        where not withdrawn and note <> {Note.ZERO:d}
-            and (isfinite(written) or (labelled and code in (select unnest($categories::varchar[]))))
-        order by test, arrived, sample""",
-        codes=(distinct := sorted(set(codes.values()))),
-        categories=[code for name, code in codes.items() if cohort.kinds[name].type == "category"],
-    )
+    distinct = sorted(set(codes.values()))
+    categories = [code for name, code in codes.items() if cohort.kinds[name].type == "category"]
+    cells = _last_words(tables, f"(from {tables.cells(table)} where {arrived})", distinct, categories)
     bounds = np.searchsorted(cells["test"].to_numpy(), np.arange(len(distinct) + 1))
     inputs = {}
     for name, code in codes.items():
@@ -122,6 +105,33 @@ def _feed(
             inputs[name] = results
     mix = {name: np.append(column, np.nan)[position] for name, column in case_mix.items()}
     return Feed(table, day, referred, mix, inputs, gives_outcomes)
+
+
+def _last_words(tables: Tables, cells: str, codes: list[str], categories: list[str]) -> pa.Table:
+    """The last result of each test of each of the `samples`, even if cleaning could not use it.
+
+    They are in order of test, arrival and sample. Few are repeated, so only those are ranked.
+    """
+    tests = {"code": pa.array(codes, pa.string()), "test": np.arange(len(codes), dtype=np.int32)}
+    tables.connection.register("watched", pa.table(tests | {"is_category": np.isin(codes, categories)}))
+    rows = tables.arrow(f"""
+        select test, sample, (known::date - date '1970-01-01')::int as arrived, (known::date - day)::int as lag,
+            written, value, unit::varchar as unit, known, file, row::int as row,
+            coalesce(problem is distinct from {literal(WITHDRAWN)} and note <> {Note.ZERO:d}
+                and (isfinite(written) or (label is not null and is_category)), false) as is_result
+        from {cells} join watched using (code) join (select patient, day, sample from samples) using (patient, day)""")
+    test, sample, arrived, kept = (
+        rows[name].to_numpy() for name in ("test", "sample", "arrived", "is_result")
+    )
+    pair = sample * len(codes) + test
+    repeated = np.flatnonzero(pd.Index(pair).duplicated(keep=False))
+    ranks = [rows[name].take(repeated).to_numpy() for name in ("row", "file", "known")]
+    ranked = repeated[np.lexsort([*ranks, pair[repeated]])]
+    kept = kept.copy()
+    kept[ranked[:-1][pair[ranked[:-1]] == pair[ranked[1:]]]] = False
+    kept = np.flatnonzero(kept)
+    place = (test.astype(np.int64) << 48) + (arrived.astype(np.int64) << 29) + sample
+    return rows.drop_columns(["known", "file", "row", "is_result"]).take(kept[np.argsort(place[kept])])
 
 
 def _results(study: Study, name: str, code: str, cells: pa.Table, is_category: bool) -> Results:

@@ -24,7 +24,7 @@ class MonitoredScores:
         self.logs, self.groups, self.open_from = logs, groups, open_from
         events = cohort.events.assign(outcome=np.where(cohort.eligible, cohort.outcome, np.nan))
         present = events.set_index(cohort.events["id"].astype("str"))[["date", "group", "outcome"]]
-        gone = logs.nightly.loc[~logs.nightly.index.isin(present.index), ["date", "group"]]
+        gone = logs.nightly.loc[present.index.get_indexer(logs.nightly.index) < 0, ["date", "group"]]
         gone = gone.assign(outcome=logs.outcomes["outcome"].reindex(gone.index), present=False)
         parts = [present.astype({"group": object}).assign(present=True), *([gone] if len(gone) else [])]
         self.rows = pd.concat(parts).sort_values("date", kind="stable")

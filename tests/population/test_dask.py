@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import time
 
+import pandas as pd
 import pytest
 
 distributed = pytest.importorskip("distributed")
@@ -49,3 +51,13 @@ def test_a_cluster_that_loses_a_worker_gives_the_single_machines_model(populatio
     together = json.loads(output)
     assert together["model"] == alone["model"]
     assert together["sites"] == alone["sites"]
+
+    ids = {str(own).encode() for own in pd.read_parquet(folder / "data" / "people_1.parquet")["person_id"]}
+    kept = [
+        *(folder / ".oncotriage" / "prefect").glob("*.*"),
+        *folder.glob("models/*/*.json"),
+        *folder.glob("reports/*/*.html"),
+    ]
+    text = b" ".join([output.encode(), *(path.read_bytes() for path in kept)])
+    assert b"tuning trial" in text
+    assert not ids & set(re.findall(rb"(?<![\w.-])\d{10}(?![\w.])", text))
