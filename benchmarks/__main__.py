@@ -26,7 +26,7 @@ def peer(*packages):
 
 RUNS = {
     "training": lambda: [["training", "--peers", peer("flaml[automl]")]],
-    "speed": lambda: [["speed"]],
+    "speed": lambda: [["speed", "referrals"], ["speed", "population"]],
     "validation": lambda: [["validation", peer("rapidstats")]],
     "coverage": lambda: [["coverage", 400]],
     "conditional": lambda: [["conditional"]],

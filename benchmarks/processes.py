@@ -15,11 +15,19 @@ ONCOTRIAGE = [sys.executable, "-m", "oncotriage"]
 class Timed(NamedTuple):
     seconds: float
     megabytes: float
-    output: str
-    progress: str
+    output: str = ""
+    progress: str = ""
 
     def __str__(self):
         return f"{self.seconds:.{1 if self.seconds >= 1 else 2}f} s, {self.megabytes:,.0f} MB"
+
+
+def bytes_in_memory(pid):
+    """Of a process and its children; 0 if one has just ended."""
+    with suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        return sum(own.memory_info().rss for own in [parent, *parent.children(recursive=True)])
+    return 0
 
 
 def timed(command, **options):
@@ -27,11 +35,7 @@ def timed(command, **options):
         started, peak = time.perf_counter(), 0
         process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, **options)
         while process.poll() is None:
-            with suppress(psutil.Error):
-                parent = psutil.Process(process.pid)
-                peak = max(
-                    peak, sum(own.memory_info().rss for own in [parent, *parent.children(recursive=True)])
-                )
+            peak = max(peak, bytes_in_memory(process.pid))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.02 if time.perf_counter() - started < 1 else 0.1)
         seconds = time.perf_counter() - started

@@ -1,4 +1,7 @@
-"""Every feature as a whole process, on simulated referrals: `python -m benchmarks.speed [SCALE...]`."""
+"""Every feature through each interface, on simulated data of several sizes.
+
+python -m benchmarks.speed referrals|population [SCALE...]
+"""
 
 import json
 import os
@@ -11,23 +14,43 @@ import time
 from pathlib import Path
 
 import httpx
+import pandas as pd
 
-from benchmarks.processes import ONCOTRIAGE, print_table, timed
+from benchmarks.processes import ONCOTRIAGE, Timed, bytes_in_memory, print_table, timed
+from oncotriage.examples.population import PEOPLE
 from oncotriage.examples.referrals import REFERRALS
 from oncotriage.flows.server import Server
 from oncotriage.storage.workspace import Workspace
+from tests.service.support import Laboratory, Service, oru, patients
 
 SEED = 2028
-SCALES = (0.01, 1, 10)
+HTTP_ROWS, HL7_PANELS = 10_000, 300  # at the usual scale
 
 
-def fresh(source, name):
-    """A workspace with only the study and the extracts."""
-    folder = source.with_name(name)
-    shutil.rmtree(folder, ignore_errors=True)
-    shutil.copytree(source / "data", folder / "data", copy_function=os.link)
-    shutil.copy(source / "study.yaml", folder)
-    return folder
+class Column(dict):
+    """One size's timings. Commands run in `folder`."""
+
+    def __init__(self, scratch, example, scale):
+        self.scratch, self.source, self.scale = scratch, scratch / "source", scale
+        timed([*ONCOTRIAGE, "init", self.source, "--example", example, "--scale", scale, "--seed", SEED])
+
+    def __setitem__(self, label, timing):
+        super().__setitem__(label, timing)
+        print(f"{self.scale:g} {label}: {timing}", file=sys.stderr, flush=True)
+
+    def start_afresh(self):
+        """In a workspace with only the study and the extracts."""
+        self.folder = self.scratch / "workspace"
+        shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.copytree(self.source / "data", self.folder / "data", copy_function=os.link)
+        shutil.copy(self.source / "study.yaml", self.folder)
+
+    def command(self, label, arguments):
+        self[label] = timed([*ONCOTRIAGE, *arguments.split()], cwd=self.folder)
+        return self[label].output
+
+    def python(self, label, call):
+        self[label] = timed([sys.executable, "-c", f"import oncotriage; oncotriage.{call}"], cwd=self.folder)
 
 
 def server_start(folder):
@@ -37,70 +60,110 @@ def server_start(folder):
         return f"{time.perf_counter() - started:.1f} s"
 
 
-def deployed_train(folder):
+def deployed_run(api, name, parameters, schedule):
     """From the request to the run's end, with `schedule` already up."""
-    command = [*ONCOTRIAGE, "schedule", "--port", "0", "--json", "-w", folder]
+    deployment, started, peak = api.get(f"/deployments/name/{name}/{name}").json(), time.perf_counter(), 0
+    run = api.post(f"/deployments/{deployment['id']}/create_flow_run", json={"parameters": parameters}).json()
+    while run["state_type"] != "COMPLETED":
+        assert run["state_type"] not in ("FAILED", "CRASHED") and time.perf_counter() < started + 1800
+        time.sleep(0.5)
+        run, peak = api.get(f"/flow_runs/{run['id']}").json(), max(peak, bytes_in_memory(schedule.pid))
+    return Timed(time.perf_counter() - started, peak / 1e6)
+
+
+def deployments(column):
+    command = [*ONCOTRIAGE, "schedule", "--port", "0", "--json", "-w", column.folder]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as schedule:
         try:
             ready = json.loads(schedule.stdout.readline())
             user = tuple(Path(ready["password_file"]).read_text().split(":"))
             with httpx.Client(base_url=ready["api"], auth=user, trust_env=False, timeout=60) as api:
-                deployment, started = api.get("/deployments/name/train/train").json(), time.perf_counter()
-                run = api.post(f"/deployments/{deployment['id']}/create_flow_run", json={}).json()
-                while run["state_type"] != "COMPLETED":
-                    assert (
-                        run["state_type"] not in ("FAILED", "CRASHED")
-                        and time.perf_counter() < started + 1800
-                    )
-                    time.sleep(0.5)
-                    run = api.get(f"/flow_runs/{run['id']}").json()
-                return f"{time.perf_counter() - started:.1f} s"
+                for name, parameters in {
+                    "train": {},
+                    "validate": {},
+                    "nightly": {"as_of": "2019-12-30"},
+                }.items():
+                    column[f"Deployment: `{name}`"] = deployed_run(api, name, parameters, schedule)
         finally:
             schedule.send_signal(signal.SIGTERM)
 
 
-def measure(scratch, scale):
-    source, found = scratch / "source", {}
-    timed([*ONCOTRIAGE, "init", source, "--example", "referrals", "--scale", scale, "--seed", SEED])
+def service(column):
+    """One caller, with the service already up. Memory is the service's, at the end."""
+    rows = patients(column.scratch / "cohort.csv", first=round(HTTP_ROWS * column.scale))
 
-    def run(label, command):
-        found[label] = timed([*ONCOTRIAGE, *command.split()], cwd=folder)
-        print(f"{scale:g} {label}: {found[label]}", file=sys.stderr, flush=True)
-        return found[label].output
+    def measured(send, messages):
+        started = time.perf_counter()
+        for message in messages:
+            send(message)
+        return Timed(time.perf_counter() - started, bytes_in_memory(running.process.pid) / 1e6)
 
-    folder = fresh(source, "checked")
-    run("`--help`", "--help")
-    run("`check`, on new files", "check")
-    found["The embedded Prefect server's first start"] = server_start(folder)
-    folder = fresh(source, "trained")
-    model = json.loads(run("`train`", "train --json"))["model"]
-    assert json.loads(run("`train` again", "train --json"))["reused"]
-    run("`status`", "status")
-    run("`cohort`", "cohort --out ../cohort.csv")
-    run("`score`, the workspace", "score --out ../scores.csv")
-    run("`score`, its cohort's file", "score ../cohort.csv --out ../scores.csv")
-    run("`validate`", "validate")
-    run("`backtest`, one year", "backtest --from 2019-01-01 --to 2019-12-31")
-    run("`nightly`, the first", "nightly --as-of 2019-12-30")
-    run("`nightly`, the next", "nightly --as-of 2019-12-31")
-    run("`reproduce`", f"reproduce {model}")
-    shutil.rmtree(folder)
-    call = "import oncotriage; oncotriage.train()"
-    found["`oncotriage.train()`, in Python"] = timed(
-        [sys.executable, "-c", call], cwd=fresh(source, "checked")
-    )
-    found["`train`, as a Prefect deployment"] = deployed_train(fresh(source, "checked"))
-    return found
+    with Service(column.folder, "--mllp-port", 0) as running, Laboratory(running.mllp_port) as laboratory:
+        requests = [rows[start : start + 1000] for start in range(0, len(rows), 1000)]
+        column["HTTP"] = measured(lambda request: running.score(*request), requests)
+        column["HL7"] = measured(
+            laboratory.ask, [oru(row) for row in rows[: round(HL7_PANELS * column.scale)]]
+        )
 
 
-def main(scales):
+def referrals(column):
+    column.start_afresh()
+    column.command("`--help`", "--help")
+    column.command("`init --from`", "init ../drafted --from data")
+    shutil.rmtree(column.scratch / "drafted")
+    column.command("`check`, on new files", "check")
+    column["The embedded Prefect server's first start"] = server_start(column.folder)
+    column.start_afresh()
+    model = json.loads(column.command("`train`", "train --json"))["model"]
+    assert json.loads(column.command("`train` again", "train --json"))["reused"]
+    column.command("`status`", "status")
+    column.command("`cohort`", "cohort --out ../cohort.csv")
+    column.command("`score`, the workspace", "score --out ../scores.csv")
+    column.command("`score`, its cohort's file", "score ../cohort.csv --out ../scores.csv")
+    column.command("The same by a published model", "score ../cohort.csv --model idiom --out ../idiom.csv")
+    cohort, scores = (pd.read_csv(column.scratch / f"{name}.csv") for name in ("cohort", "scores"))
+    cohort[["outcome"]].assign(risk=scores["risk"]).to_csv(column.scratch / "risks.csv", index=False)
+    column.command("`evaluate`, those scores", "evaluate ../risks.csv --outcome outcome --risk risk")
+    column.command("`validate`", "validate")
+    column.command("`update`, a published model", "update idiom --out ../idiom.yaml")
+    column.command("`backtest`, one year", "backtest --from 2019-01-01 --to 2019-12-31")
+    column.command("`nightly`, the first", "nightly --as-of 2019-12-30")
+    column.command("`nightly`, the next", "nightly --as-of 2019-12-31")
+    column.command("`reproduce`", f"reproduce {model}")
+    service(column)
+    column.start_afresh()
+    column.python("Python: `train()`", "train()")
+    column.python("Python: `score()`, the file", "score('../cohort.csv', out='../scores.csv')")
+    column.start_afresh()
+    deployments(column)
+
+
+def population(column):
+    column.start_afresh()
+    column.command("`check`, on new files", "check")
+    column.command("`train`", "train")
+    column.command("`score`", "score --out ../scores.parquet")
+    column.command("`invite`", "invite --site bladder --out ../invited.csv")
+    column.command("`validate`, a year later", "validate")
+    column.command("`nightly`, the first", "nightly --as-of 2023-10-15")
+
+
+EXAMPLES = {
+    "referrals": (referrals, REFERRALS, "referrals", (0.01, 1, 10)),
+    "population": (population, PEOPLE, "people", (0.25, 1, 10)),
+}
+
+
+def main(example, *scales):
+    measure, usual, unit, default = EXAMPLES[example]
     columns = []
-    for scale in scales:
+    for scale in [*map(float, scales)] or default:
         with tempfile.TemporaryDirectory() as scratch:
-            columns.append(measure(Path(scratch), scale))
-    sizes = [f"{round(scale * REFERRALS):,} referrals" for scale in scales]
-    print_table(["", *sizes], [[label, *(own[label] for own in columns)] for label in columns[0]])
+            columns.append(Column(Path(scratch), example, scale))
+            measure(columns[-1])
+    sizes = [f"{round(column.scale * usual):,} {unit}" for column in columns]
+    print_table(["", *sizes], [[label, *(column[label] for column in columns)] for label in columns[0]])
 
 
 if __name__ == "__main__":
-    main([*map(float, sys.argv[1:])] or SCALES)
+    main(*sys.argv[1:])

@@ -80,9 +80,9 @@ class Service:
             self.process.stdout.close()
 
 
-def patients(cohort_file, split=None):
+def patients(cohort_file, split=None, first=None):
     """A cohort's rows, as a caller would send them."""
-    frame = pd.read_csv(cohort_file)
+    frame = pd.read_csv(cohort_file, nrows=first)
     frame = frame[frame["split"] == split] if split else frame
     frame = frame.drop(columns=["outcome", "split", "ethnicity", "deprivation"])
     return [{key: value for key, value in row.items() if value == value} for row in frame.to_dict("records")]
