@@ -32,7 +32,7 @@ def check(workspace: Path | str = ".", as_of: date | str | None = None) -> dict[
         return check_population(opened, study, day)
     with open_tables(opened, study) as tables:
         checked = check_tables(opened, tables)
-        cohort = build_cohort(tables, day)
+        cohort = build_cohort(tables, day, on_the_day=False)
         warnings = find_hazards(tables, cohort)
     present = {
         name: int((~pd.isna(cohort.measured.values[name]))[cohort.eligible].sum()) for name in cohort.features

@@ -34,7 +34,7 @@ def cohort(out: Path | str, workspace: Path | str = ".", as_of: date | str | Non
         return write_population(opened, study, target, day)
     with open_tables(opened, study) as tables:
         check_tables(opened, tables).require_sound()
-        everyone = build_cohort(tables, day)
+        everyone = build_cohort(tables, day, on_the_day=False)
     rows = everyone.take(everyone.eligible)
     # With the group and the rules' columns, the file can be given straight to `score`.
     columns: dict[str, Any] = {study.cohort.id: rows.events["id"]}

@@ -31,11 +31,12 @@ def build_cohort(
     since: date | None = None,
     needed: Collection[str] = (),
     outcomes: bool = True,
+    on_the_day: bool = True,
 ) -> Cohort:
     """The index events from `since` to `as_of`. `needed` features are linked however rare they have become.
 
     For scoring, pass `outcomes=False`: the outcome's table or column is then not read, and a rule on
-    something that the data lack is failed, not refused.
+    something that the data lack is failed, not refused. Only fitting and validation need `on_the_day`.
     """
     study = tables.study
     if study.population:
@@ -52,7 +53,7 @@ def build_cohort(
     )
 
     features, kinds = list(study.column_features), dict(tables.kinds(study.cohort.table))
-    on_the_day = measured
+    early, on_the_day = measured, on_the_day and study.looks_ahead
     sampled: dict[str, np.ndarray[tuple[int, ...], np.dtype[np.float32]]] = {}
     for source in study.features:
         if not isinstance(source, EventFeature | NearestFeatures):
@@ -60,7 +61,7 @@ def build_cohort(
         if isinstance(source, EventFeature):
             linked = link_events(tables, source, len(events))
         else:
-            linked = link_nearest(tables, source, days, as_of, [*needed, *study.rule_columns])
+            linked = link_nearest(tables, source, days, as_of, [*needed, *study.rule_columns], on_the_day)
         taken = {fold(name) for name in [*features, *RESERVED_NAMES, study.cohort.id]}
         if clash := [name for name in linked.kinds if fold(name) in taken]:
             raise UserError(
@@ -68,9 +69,9 @@ def build_cohort(
             )
         # A rule's column that turns out to be a linked feature is not one of the cohort's table.
         stand_ins = {held for name in linked.kinds if (held := measured.find(name))}
-        measured, on_the_day = (
+        measured, early = (
             _without(measured, stand_ins) | linked.measured,
-            _without(on_the_day, stand_ins) | linked.on_the_day,
+            _without(early, stand_ins) | linked.on_the_day,
         )
         kinds = {name: kind for name, kind in kinds.items() if name not in stand_ins} | linked.kinds
         features, sampled = [*features, *linked.kinds], sampled | linked.sampled
@@ -96,9 +97,16 @@ def build_cohort(
     for number, (_, rows) in reversed(list(enumerate(failed))):
         first_failure[rows] = number
     events = events.assign(outcome=outcome, known=known, excluded=categorical(exclusions, first_failure))
-    early = on_the_day if study.looks_ahead else None
     return Cohort(
-        events, measured, early, sampled, kinds, features, as_of, complete_to, list(dict.fromkeys(exclusions))
+        events,
+        measured,
+        early if on_the_day else None,
+        sampled,
+        kinds,
+        features,
+        as_of,
+        complete_to,
+        list(dict.fromkeys(exclusions)),
     )
 
 

@@ -38,10 +38,12 @@ def link_nearest(
     days: NDArray[np.datetime64],
     as_of: date,
     needed: Collection[str],
+    on_the_day: bool,
 ) -> Linked:
     """Features for the rows of the relation `index_events`, which are in order of their `days`.
 
     A usable result always wins. Where the window holds only faulty ones, the feature carries their fault.
+    Without `on_the_day`, what was known on the index day is not worked out apart.
     """
     table_kinds = tables.kinds(source.nearest)
     codes = _codes(tables, source, needed)
@@ -58,10 +60,9 @@ def link_nearest(
         "levels", pa.table({"label": pa.array(levels, pa.string()), "level": np.arange(len(levels))})
     )
 
-    views = {
-        "final": stood_on(f"{literal(as_of)}::date"),
-        "early": f"offset_days <= 0 and {stood_on('index_day')}",
-    }
+    views = {"final": stood_on(f"{literal(as_of)}::date")}
+    if on_the_day:
+        views["early"] = f"offset_days <= 0 and {stood_on('index_day')}"
     picks = ", ".join(
         f"arg_min_null(reading, distance) filter ({stood}) as {view}_value, "
         f"min(distance) filter ({stood}) as {view}_distance"
@@ -101,11 +102,11 @@ def link_nearest(
             )
             if view == "final":
                 steps = (distance >> 20) & (2**20 - 1)
-                sampled[cell] = np.where(steps & 1, steps >> 1, -(steps >> 1))
-    sampled[np.isnan(values["final"]) & (faults["final"] == 0)] = np.nan
+                stood = (distance >> 40 > 0) | ~np.isnan(values[view][cell])
+                sampled[cell] = np.where(stood, np.where(steps & 1, steps >> 1, -(steps >> 1)), np.nan)
 
     names = [code + source.suffix for code in codes]
-    final, early = (
+    found = [
         Measurements(
             {
                 name: _column(row, kind, levels)
@@ -114,8 +115,10 @@ def link_nearest(
             {name: row for name, row in zip(names, faults[view], strict=True) if row.any()},
         )
         for view in views
+    ]
+    return Linked(
+        found[0], found[-1], dict(zip(names, sampled, strict=True)), dict(zip(names, kinds, strict=True))
     )
-    return Linked(final, early, dict(zip(names, sampled, strict=True)), dict(zip(names, kinds, strict=True)))
 
 
 def _stretches(days: NDArray[np.datetime64], window: tuple[int, int]) -> Iterator[dict[str, Any]]:

@@ -1,7 +1,9 @@
 """The predictor that training makes: a blend of learners for all groups, and others for groups that have their own."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -19,6 +21,7 @@ from oncotriage.schemas.section import Section
 from oncotriage.stats.arrays import Floats
 
 _FILE_ENDINGS = {"logistic": "json", "lightgbm": "txt", "xgboost": "ubj"}
+_ROWS_A_THREAD = 2**14
 
 
 class BlendPlan(Section):
@@ -39,6 +42,10 @@ class Blend:
     members: Mapping[str, Member]
 
     def log_odds(self, matrix: Matrix) -> Floats:
+        if len(matrix) > _ROWS_A_THREAD:
+            with ThreadPoolExecutor(os.cpu_count()) as threads:
+                pieces = np.split(matrix, range(_ROWS_A_THREAD, len(matrix), _ROWS_A_THREAD))
+                return np.concatenate(list(threads.map(self.log_odds, pieces)))
         parts = (weight * self.members[name].log_odds(matrix) for name, weight in self.plan.weights.items())
         return sum(parts, np.full(len(matrix), self.plan.offset))
 

@@ -37,7 +37,6 @@ _FIXED = {
     "num_threads": 1,
     "verbosity": -1,
 }
-_ROWS_WORTH_THREADS = 100_000
 
 
 @dataclass(frozen=True)
@@ -45,8 +44,7 @@ class Trees:
     booster: lightgbm.Booster
 
     def log_odds(self, matrix: Matrix) -> Floats:
-        threads = 0 if len(matrix) > _ROWS_WORTH_THREADS else 1
-        return np.asarray(self.booster.predict(matrix, num_threads=threads, raw_score=True), float)
+        return np.asarray(self.booster.predict(matrix, num_threads=1, raw_score=True), float)
 
     def contributions(self, matrix: Matrix) -> Floats:
         return self._shap.contributions(matrix)

@@ -49,7 +49,7 @@ class TableGuess:
     other_columns: list[str]
     years: NDArray[np.int64]  # of each dated row
     dates_unclear: bool
-    uncatalogued_tests: int
+    uncatalogued_tests: bool
     personal: list[str]  # age and sex, where the table has them and one row a patient
 
 
@@ -77,7 +77,7 @@ def guess_table(columns: Mapping[str, pd.Categorical]) -> TableGuess | str:
     if "date" not in roles:
         if not personal:
             return "no column holds dates"
-        return TableGuess("patients", roles, {}, [], [], np.zeros(0, np.int64), False, 0, personal)
+        return TableGuess("patients", roles, {}, [], [], np.zeros(0, np.int64), False, False, personal)
     free = {name: cells for name, cells in free.items() if name not in dated}
 
     kind: Literal["results", "diagnoses", "events"] = "events"
@@ -117,7 +117,7 @@ def guess_table(columns: Mapping[str, pd.Categorical]) -> TableGuess | str:
         [name for name in free if name not in known],
         moments[~np.isnat(moments)].astype("datetime64[Y]").astype(np.int64) + 1970,
         unclear,
-        sum(find_analyte(code) is None for code in tests),
+        any(find_analyte(code) is None for code in tests),
         personal,
     )
 

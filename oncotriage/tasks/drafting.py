@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -15,9 +17,12 @@ from oncotriage.errors import UserError
 from oncotriage.schemas.guessing import TableGuess, guess_table
 from oncotriage.schemas.labels import SEX_COLUMNS, fold
 from oncotriage.storage.extracts.reading import read_extract
+from oncotriage.tasks.ingest import READERS
+from oncotriage.tasks.workers import Workers
 
 SCHEMA_FILE = "study.schema.json"
 _DEVELOPMENT_SHARE = 0.6
+_ROWS_TO_GUESS_FROM = 100_000  # of each file
 
 
 @dataclass
@@ -97,17 +102,23 @@ def _with_look_up(tables: dict[str, TableGuess], cohort: str) -> dict[str, Table
     return tables
 
 
-def _same_columns(paths: Sequence[Path]) -> list[tuple[list[Path], dict[str, pd.Categorical]]]:
-    """Each set of files that share a header, with their cells together."""
-    tables: dict[frozenset[str], tuple[list[Path], dict[str, pd.Categorical]]] = {}
-    for path in paths:
-        columns = read_extract(path).columns
-        files, kept = tables.setdefault(frozenset(map(fold, columns)), ([], columns))
-        if files:
-            by_name = {fold(name): cells for name, cells in columns.items()}
-            kept |= {name: union_categoricals([cells, by_name[fold(name)]]) for name, cells in kept.items()}
-        files.append(path)
-    return list(tables.values())
+def _same_columns(paths: Sequence[Path]) -> Iterator[tuple[list[Path], dict[str, pd.Categorical]]]:
+    """Each set of files that share a header, with a sample of their cells."""
+    tables: dict[frozenset[str], dict[Path, dict[str, pd.Categorical]]] = defaultdict(dict)
+    samples = Workers(READERS).run_all("sample file", [partial(_sample, path) for path in paths])
+    for path, columns in zip(paths, samples, strict=True):
+        tables[frozenset(map(fold, columns))][path] = columns
+    for files in tables.values():
+        folded = [{fold(name): cells for name, cells in own.items()} for own in files.values()]
+        names = next(iter(files.values()))
+        yield list(files), {name: union_categoricals([own[fold(name)] for own in folded]) for name in names}
+
+
+def _sample(path: Path) -> dict[str, pd.Categorical]:
+    """Runs of rows from all through the file, since one patient's rows often stand together."""
+    extract = read_extract(path)
+    kept = np.arange(len(extract)) // 100 % (len(extract) // _ROWS_TO_GUESS_FROM + 1) == 0
+    return {name: cells[kept].remove_unused_categories() for name, cells in extract.columns.items()}
 
 
 def _pattern(files: Sequence[Path], everything: Sequence[Path]) -> str:
@@ -141,7 +152,7 @@ def _describe_table(draft: Draft, name: str, guess: TableGuess, files: str) -> N
     if guess.uncatalogued_tests:
         draft.add(
             "    # rename: {local_code: hb}",
-            guess=f"TODO: {guess.uncatalogued_tests} test codes of {name} are not in the catalogue, so their units and "
+            guess=f"TODO: some test codes of {name} are not in the catalogue, so their units and "
             "ranges go unchecked. Rename those that are routine tests",
         )
 

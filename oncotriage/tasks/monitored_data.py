@@ -46,7 +46,7 @@ class Stretch:
     ) -> "Stretch":
         """Referrals from `since` and, if asked for, arrivals from `feeds_since`, as known on `last`."""
         with open_tables(workspace, study, model.kinds, _earliest_row(study, since)) as tables:
-            cohort = build_cohort(tables, date_of(last), date_of(since), needed=list(model.kinds))
+            cohort = build_cohort(tables, date_of(last), date_of(since), list(model.kinds), on_the_day=False)
             feeds = [] if feeds_since is None else read_feeds(tables, cohort, feeds_since, last)
             checked = tables.files if check else ()
             faults = {t: str(f) for t in checked if (f := too_many_faults(tables, t, count_rows(tables, t)))}

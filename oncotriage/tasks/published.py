@@ -100,7 +100,7 @@ def cautions(file: ModelFile, risks: Floats) -> list[str]:
 def workspace_cohort(workspace: Workspace, as_of: date, outcomes: bool = True) -> Cohort:
     with open_tables(workspace, workspace.study()) as tables:
         check_tables(workspace, tables).require_sound()
-        return build_cohort(tables, as_of, outcomes=outcomes)
+        return build_cohort(tables, as_of, outcomes=outcomes, on_the_day=False)
 
 
 def update_on_workspace(

@@ -56,7 +56,7 @@ def score_workspace(
         used = list(study.tables)
     with open_tables(workspace, study, model.kinds, only=list(dict.fromkeys(used))) as tables:
         check_tables(workspace, tables).require_sound()
-        cohort = build_cohort(tables, as_of, needed=model.kinds, outcomes=False)
+        cohort = build_cohort(tables, as_of, needed=model.kinds, outcomes=False, on_the_day=False)
         rejected = rejected_events(tables, as_of)
     scores = restricted_scores(model, restrictions, cohort.measured, cohort.groups, cohort=cohort)
     found = pd.concat(
