@@ -2,8 +2,8 @@
 
     python -m benchmarks.service [WORKSPACE] [--mlflow VENV] [--only requests faults hl7 batch]
 
-WORKSPACE is a trained copy of the referrals example, and is left as it is; without it one is made. VENV has mlflow,
-lightgbm, uvloop and httptools. All traffic goes to servers started here, on 127.0.0.1, in loops
+WORKSPACE is a copy of the referrals example, trained with LightGBM, and is left as it is; without it one is made.
+VENV has mlflow, lightgbm, uvloop and httptools. All traffic goes to servers started here, on 127.0.0.1, in loops
 that are bounded in count and time.
 """
 
@@ -230,6 +230,8 @@ def main():
             shutil.copytree(given.workspace, workspace)
         else:
             oncotriage.init(workspace, "referrals")
+            with (workspace / "study.yaml").open("a") as study:
+                study.write("\nmodel: {learners: [lightgbm]}\n")  # so that both serve the same booster
             oncotriage.train(workspace)
         oncotriage.cohort(out=folder / "cohort.csv", workspace=workspace)
         rows = patients(folder / "cohort.csv", split="validate")
