@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 LOCK_WAIT_SECONDS = 5
+UNUSED_DAYS = 7
 UNFINISHED = (".*", "~$*", "*.part", "*.partial", "*.filepart", "*.tmp", "*.crdownload")
 _NEVER_IN_GIT = [
     "/data/",
@@ -124,6 +125,7 @@ class Workspace:
         try:
             if lock.lock_counter == 1:
                 self._sweep()
+                self._drop_unused_rows()
             yield
         finally:
             lock.release()
@@ -138,6 +140,13 @@ class Workspace:
                 found += [Path(parent, name) for name in names if name.startswith(PARTIAL)]
         for leftover in found:
             remove_if_abandoned(leftover)
+
+    def _drop_unused_rows(self) -> None:
+        """Each use touches a cleaned file. One that runs have long passed over is of an extract that has changed."""
+        used = {path: path.stat().st_mtime for path in self.cache.glob("tables/*.parquet")}
+        oldest = max(used.values(), default=0) - UNUSED_DAYS * 86_400
+        for path in (path for path, last in used.items() if last < oldest):
+            path.unlink()
 
     def output(self, path: Path | str) -> Path:
         """A file that a command may write: never one of the user's extracts."""

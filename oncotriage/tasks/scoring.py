@@ -85,13 +85,10 @@ def score_file(
 ) -> tuple[pd.DataFrame, list[str]]:
     """One row out for each row of the file, and the inputs for which it has no column."""
     names = column_names(model, study)
-    table, named_id, id_column = (
-        study.cohort_table,
-        [id_column] if id_column else [],
-        id_column or study.cohort.id,
-    )
+    required = [id_column] if id_column else []
+    table, id_column = study.cohort_table, id_column or study.cohort.id
     for_age = list(filter(None, [table.born, table.born and table.date]))
-    extract = read_extract(path, named_id, [id_column, *names, *for_age])
+    extract = read_extract(path, required, [id_column, *names, *for_age])
     cells = {
         names[column]: extract.columns[column] for column in reversed(names) if column in extract.columns
     }

@@ -1,3 +1,4 @@
+import os
 import resource
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ from oncotriage.errors import UserError
 from oncotriage.storage.files import PARTIAL, scratch_folder
 from oncotriage.storage.versions import version_data
 from oncotriage.storage.workspace import Workspace
-from tests.support import WIDE_STUDY, write_workspace
+from tests.support import WIDE_STUDY, people, write_workspace
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +73,19 @@ def test_what_a_killed_command_left_is_removed_and_a_running_ones_is_not(tmp_pat
         (folder / "draft").mkdir(parents=True)
     with scratch_folder(workspace.cache) as in_use, workspace.locked():
         assert list(tmp_path.rglob(f"{PARTIAL}*")) == [in_use]
+
+
+def test_the_cleaned_rows_of_a_replaced_extract_are_dropped_after_a_week_of_runs(tmp_path):
+    workspace = Workspace.open(write_workspace(tmp_path, WIDE_STUDY, people=people(20)))
+    oncotriage.check(tmp_path)
+    (old,) = workspace.cache.glob("tables/*")
+    os.utime(old, (0, time.time() - 30 * 86_400))
+    with workspace.locked():
+        assert old.exists()  # nothing has run since
+    oncotriage.check(write_workspace(tmp_path, WIDE_STUDY, people=people(21)))
+    with workspace.locked():
+        (kept,) = workspace.cache.glob("tables/*")
+    assert kept != old
 
 
 def test_a_second_run_is_turned_away_while_scoring_goes_on(scenarios, cli):

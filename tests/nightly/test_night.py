@@ -154,3 +154,20 @@ def test_no_patient_reaches_an_alert_or_a_page(clinic):
     texts = [json.dumps(result), table(clinic, "alerts").to_csv()]
     texts += [path.read_text() for path in (clinic / "reports").rglob("*") if path.is_file()]
     assert not [marker for marker in ("P2020x", "MARKER", "1234.567") for text in texts if marker in text]
+
+
+def test_a_referral_is_scored_on_the_night_that_its_patient_can_be_looked_up(clinic):
+    referrals = year_of(2020)["referrals"]
+    write(
+        clinic,
+        2020,
+        {"referrals": referrals.drop(columns="sex"), "patients": referrals[["patient", "sex"]][1:]},
+    )
+    edit_study(clinic, "date: date}", "date: date, look_up: patients}")
+    edit_study(clinic, "  labs:", "  patients: {file: data/patients*.csv, patient: patient}\n  labs:")
+    late = referrals["referral"][0]
+    assert night(clinic, "2020-01-10")["incidents"] == []
+    assert {late, referrals["referral"][1]} - set(table(clinic, "predictions")["referral"]) == {late}
+    write(clinic, 2021, {"patients": referrals[["patient", "sex"]][:1]})
+    night(clinic, "2020-01-11")
+    assert table(clinic, "predictions").set_index("referral")["risk"][late] > 0
