@@ -158,16 +158,13 @@ def test_no_patient_reaches_an_alert_or_a_page(clinic):
 
 def test_a_referral_is_scored_on_the_night_that_its_patient_can_be_looked_up(clinic):
     referrals = year_of(2020)["referrals"]
-    write(
-        clinic,
-        2020,
-        {"referrals": referrals.drop(columns="sex"), "patients": referrals[["patient", "sex"]][1:]},
-    )
+    patients, late = referrals[["patient", "sex"]], referrals.query("date == '2020-02-03'").index[0]
+    write(clinic, 2020, {"referrals": referrals.drop(columns="sex"), "patients": patients.drop(late)})
     edit_study(clinic, "date: date}", "date: date, look_up: patients}")
     edit_study(clinic, "  labs:", "  patients: {file: data/patients*.csv, patient: patient}\n  labs:")
-    late = referrals["referral"][0]
-    assert night(clinic, "2020-01-10")["incidents"] == []
-    assert {late, referrals["referral"][1]} - set(table(clinic, "predictions")["referral"]) == {late}
-    write(clinic, 2021, {"patients": referrals[["patient", "sex"]][:1]})
-    night(clinic, "2020-01-11")
-    assert table(clinic, "predictions").set_index("referral")["risk"][late] > 0
+    waiting, other = referrals["referral"][late : late + 2]
+    assert night(clinic, "2020-02-10")["incidents"] == []
+    assert {waiting, other} - set(table(clinic, "predictions")["referral"]) == {waiting}
+    write(clinic, 2021, {"patients": patients.loc[[late]]})
+    night(clinic, "2020-02-11")
+    assert table(clinic, "predictions").set_index("referral")["risk"][waiting] > 0
