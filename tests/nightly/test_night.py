@@ -158,7 +158,7 @@ def test_no_patient_reaches_an_alert_or_a_page(clinic):
 
 def test_a_referral_is_scored_on_the_night_that_its_patient_can_be_looked_up(clinic):
     referrals = year_of(2020)["referrals"]
-    patients, late = referrals[["patient", "sex"]], referrals.query("date == '2020-02-03'").index[0]
+    patients, late = referrals[["patient", "sex"]], (referrals["date"] == "2020-02-03").idxmax()
     write(clinic, 2020, {"referrals": referrals.drop(columns="sex"), "patients": patients.drop(late)})
     edit_study(clinic, "date: date}", "date: date, look_up: patients}")
     edit_study(clinic, "  labs:", "  patients: {file: data/patients*.csv, patient: patient}\n  labs:")
