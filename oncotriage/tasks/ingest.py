@@ -24,8 +24,8 @@ from oncotriage.errors import UserError
 from oncotriage.schemas.labels import fold, patient_keys
 from oncotriage.schemas.measurements import Kind
 from oncotriage.schemas.study import Study
-from oncotriage.storage.digests import digests, signature, still_copying
-from oncotriage.storage.extracts.reading import read_extract
+from oncotriage.storage.digests import digests
+from oncotriage.storage.extracts.reading import read_table_file
 from oncotriage.storage.files import digest, replacing, scratch_folder
 from oncotriage.storage.workspace import Workspace, is_finished_file
 from oncotriage.tasks.look_up import LookUp
@@ -120,15 +120,11 @@ def _cleaned(
 def _clean(
     path: Path, name: str, layout: Layout, look_up: LookUp | None, target: Path, in_parts: bool
 ) -> dict[bytes, bytes]:
-    table, before = layout.table, signature(path)
+    table = layout.table
     required = [
         column for column in layout.required if not (look_up and column in (table.born, layout.group))
     ]
-    extract = read_extract(
-        path, required, layout.personal, sheet=table.sheet, encoding=table.encoding, place=name
-    )
-    if signature(path) != before:
-        raise still_copying(name)
+    extract = read_table_file(path, table, required, layout.personal, name)
     cells, unmatched = extract.columns, np.zeros(len(extract), bool)
     if look_up:
         cells, unmatched = look_up.fill(cells, patient_keys(cells[table.patient], table.id_length))

@@ -11,8 +11,7 @@ import pandas as pd
 from oncotriage.schemas.labels import categorical, patient_keys
 from oncotriage.schemas.table_settings import Table
 from oncotriage.stats.arrays import Flags
-from oncotriage.storage.digests import signature, still_copying
-from oncotriage.storage.extracts.reading import read_extract
+from oncotriage.storage.extracts.reading import read_table_file
 
 
 @dataclass(frozen=True)
@@ -27,12 +26,7 @@ class LookUp:
         """Each patient's last whole row, with those of `columns` that any file has."""
         table, frames = self.table, []
         for name, path in self.files.items():
-            before = signature(path)
-            extract = read_extract(
-                path, [table.patient], self.columns, sheet=table.sheet, encoding=table.encoding, place=name
-            )
-            if signature(path) != before:
-                raise still_copying(name)
+            extract = read_table_file(path, table, [table.patient], self.columns, name)
             keys = pd.Index(patient_keys(extract.columns[table.patient], table.id_length).astype("str"))
             cells = {
                 own: extract.columns[own].astype("str") for own in self.columns if own in extract.columns

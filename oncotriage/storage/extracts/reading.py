@@ -14,6 +14,8 @@ import pyarrow.parquet
 from python_calamine import CalamineError
 
 from oncotriage.errors import UserError
+from oncotriage.schemas.table_settings import Table
+from oncotriage.storage.digests import signature, still_copying
 from oncotriage.storage.extracts.cells import Extract, as_extract, numbered
 from oncotriage.storage.extracts.header import Wanted
 from oncotriage.storage.extracts.text_files import csv_table, utf8_text
@@ -59,6 +61,17 @@ def read_extract(
             f"{wanted.place} cannot be read as a {''.join(path.suffixes[-2:]) or 'CSV'} file: "
             "it is damaged, still being copied, or of another kind or encoding."
         ) from None
+
+
+def read_table_file(
+    path: Path, table: Table, required: Sequence[str], optional: Sequence[str], place: str
+) -> Extract:
+    """One of a study's files, by its table's settings. Refused if it changes meanwhile."""
+    before = signature(path)
+    extract = read_extract(path, required, optional, sheet=table.sheet, encoding=table.encoding, place=place)
+    if signature(path) != before:
+        raise still_copying(place)
+    return extract
 
 
 def _parquet_table(path: Path, wanted: Wanted) -> pa.Table:
