@@ -10,21 +10,24 @@ from pathlib import Path
 from oncotriage.flows.supervisor import when_parent_ends
 
 
-def _guard_new_database() -> Path:
+def _ensure_database() -> None:
     """A database whose making was cut short holds no runs and may not open, so it is made again."""
-    marker = Path("database-unfinished")
-    if marker.exists() or not Path("prefect.db").exists():
-        marker.touch()
+    database, unfinished = Path("prefect.db"), Path("database-unfinished")
+    if unfinished.exists() or not database.exists():
+        from oncotriage.flows.server_database import make_database
+
+        unfinished.touch()
         for part in Path().glob("prefect.db*"):
             part.unlink()
-    return marker
+        make_database(database)
+        unfinished.unlink()
 
 
 async def _serve() -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    unfinished = _guard_new_database()
+    _ensure_database()
     listener = socket.create_server(("127.0.0.1", 0))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     app = create_app(ephemeral=True, final=True)
@@ -33,7 +36,6 @@ async def _serve() -> None:
     while not server.started and not serving.done():
         await asyncio.sleep(0.01)
     if server.started:
-        unfinished.unlink(missing_ok=True)
         gc.freeze()
         gc.enable()
         print(listener.getsockname()[1], file=sys.__stdout__, flush=True)
