@@ -97,12 +97,12 @@ def test_a_plain_tables_times_must_be_numbers(times):
         fitted(ROWS.assign(followed=times))
 
 
-def test_a_label_that_is_misspelt_or_not_listed_is_named(tmp_path):
+def test_a_label_that_is_absent_or_not_listed_is_named(tmp_path):
     rows = ROWS.assign(status=ROWS["status"].mask(CANCER & ODD, "Carcinoma"))
     rows.loc[0, "status"] = "moved to 4 Elm Road"
-    in_a_study = checked(tmp_path, rows, STUDY.replace("[cancer]", "[cancer, carcinomas]"))["warnings"]
-    for absent, censored in (in_a_study, fitted(rows, positive=["cancer", "carcinomas"]).warnings):
-        assert "has the positive label 'carcinomas'" in absent
+    in_a_study = checked(tmp_path, rows, STUDY.replace("[cancer]", "[cancer, tumour]"))["warnings"]
+    for absent, censored in (in_a_study, fitted(rows, positive=["cancer", "tumour"]).warnings):
+        assert "has the positive label 'tumour'" in absent
         assert "'alive'" in censored and "'carcinoma'" in censored and "elm" not in censored.lower()
 
 

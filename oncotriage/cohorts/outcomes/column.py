@@ -10,6 +10,7 @@ from oncotriage.parsing.measurements import Measurements
 from oncotriage.parsing.yes_or_no import yes_or_no_labels
 from oncotriage.stats.outcome import CENSORED, COMPETING, EVENT, UNKNOWN, Outcome
 from oncotriage.vocabulary.labels import category
+from oncotriage.vocabulary.misspellings import misspellings
 
 
 class ColumnOutcome(OutcomeFinder):
@@ -19,7 +20,9 @@ class ColumnOutcome(OutcomeFinder):
         cells = pd.Categorical(measured.values[measured.find(column) or ""])
         labels, strange = yes_or_no_labels(cells, self.definition.positive)
         competing = np.asarray(cells.isin([category(label) for label in self.definition.competing]))
-        if (strange := strange & ~competing).any():
+        misspelt = cells.isin(list(misspellings(cells.categories, self.definition.listed_labels)))
+        labels[misspelt] = np.nan  # only a night comes this far with any
+        if (strange := strange & ~competing & ~misspelt).any():
             raise UserError(
                 f"The outcome column {column!r} has {strange.sum():,} cells that are not 0 or 1, yes or no, "
                 "or blank. If it is coded otherwise, such as 1 and 2, name the label of a case with "

@@ -1,6 +1,6 @@
 """Faults in a column of statuses and its column of times, whichever table they are in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -29,10 +29,20 @@ def biased_by_blanks(status: str, time: str, no_status: Flags, no_time: Flags, c
     )
 
 
+def misspelt_label(column: str, slips: Mapping[str, str], counts: Mapping[str, int]) -> str:
+    """Of the first of `slips`, each of which has the label that it resembles. A rare one is not quoted."""
+    label, meant = next(iter(slips.items()))
+    shown = f"The label {label!r}" if counts[label] >= SMALLEST_COUNT else "A rare label"
+    return (
+        f"{shown} of {column!r} looks like a misspelling of {meant!r}. To take it as no event would give a wrong "
+        f"risk. Rows with a label in such doubt: {sum(counts[each] for each in slips):,}."
+    )
+
+
 def label_warnings(
     column: str, labels: pd.Categorical, positive: Sequence[str], competing: Sequence[str]
 ) -> Iterator[str]:
-    """Any label that is not listed means censored, so a misspelling changes the risk."""
+    """Any label that is not listed means censored, so one that was left off a list changes the risk."""
     counts = pd.Series(labels).value_counts()
     for kind, listed, effect in [
         ("positive", positive, "Cases under another label are taken as censored, which understates"),

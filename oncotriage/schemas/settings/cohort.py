@@ -149,6 +149,10 @@ class OutcomeDefinition(Section):
         return list(filter(None, [self.time, self.followed_to, self.died]))
 
     @property
+    def listed_labels(self) -> list[str]:
+        return [*(self.positive or ()), *self.competing]
+
+    @property
     def has_follow_up(self) -> bool:
         return bool(self.follow_up_columns)
 

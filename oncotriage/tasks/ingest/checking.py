@@ -9,6 +9,7 @@ from oncotriage.cohorts.cohort import Cohort
 from oncotriage.cohorts.quality.counting import TableCount, count_rows, set_aside, too_many_faults
 from oncotriage.cohorts.quality.linkage import linkage_doubts
 from oncotriage.cohorts.quality.lost_cells import doubtful_columns
+from oncotriage.cohorts.quality.outcome_labels import misspelt_outcomes
 from oncotriage.cohorts.quality.periods import period_doubts
 from oncotriage.cohorts.tables import Tables
 from oncotriage.errors import UserError
@@ -59,6 +60,7 @@ def judge_tables(
         if fault := too_many_faults(tables, name, count):
             doubts = [" ".join([*doubts, str(fault), listed])]
         stops += [*_absent_tests(tables, name), *doubts]
+    stops += dict.fromkeys(misspelt_outcomes(tables))
     return Checked(counts, [*stops, *dict.fromkeys(reason for _, reason in _table_doubts(tables))])
 
 

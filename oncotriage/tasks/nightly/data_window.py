@@ -14,6 +14,7 @@ from oncotriage.cohorts.dependencies import watched_for
 from oncotriage.cohorts.outcomes.coverage import Span, windows_touching
 from oncotriage.cohorts.outcomes.delay import SETTLING_DAYS
 from oncotriage.cohorts.quality.counting import count_rows, too_many_faults
+from oncotriage.cohorts.quality.outcome_labels import misspelt_outcomes
 from oncotriage.models.locked import LockedModel
 from oncotriage.monitoring.censoring import with_censoring_weights
 from oncotriage.monitoring.days import NEVER, Days, date_of, day_of, days_of
@@ -37,7 +38,7 @@ class DataWindow:
     study: Study
     cohort: Cohort  # the outcome of a patient who was never investigated is unknown
     feeds: list[Feed]
-    faults: dict[str, str]  # the tables that have too many faulty rows, or codes that are not understood
+    faults: dict[str, str]  # the tables that have too many faulty rows, or codes or labels in doubt
     doubted: dict[str, str]  # the tables that cannot be relied on at all
     rejected: pd.DataFrame  # the `id` of each referral whose row was rejected, the `reason`, and any `date`
     unreliable: Flags  # the referrals whose logged outcome is better than what tonight's tables say
@@ -79,6 +80,8 @@ class DataWindow:
             feeds = [] if feeds_since is None else read_feeds(tables, cohort, feeds_since, last)
             checked = tables.files if deliveries else ()
             faults = {t: str(f) for t in checked if (f := too_many_faults(tables, t, count_rows(tables, t)))}
+            if deliveries and (misspelt := next(misspelt_outcomes(tables), None)):
+                faults.setdefault(study.cohort.table, misspelt)
             rejected = rejected_events(tables, date_of(last))
             if deliveries:
                 old = deliveries.old_newcomers(history, since)

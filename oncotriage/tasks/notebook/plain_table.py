@@ -1,5 +1,6 @@
 """A study and a cohort for a table that belongs to no workspace: features, and a column with the outcome."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -12,7 +13,7 @@ from oncotriage.cohorts.cleaning.rows import ONE_GROUP
 from oncotriage.cohorts.cohort import DEVELOP, VALIDATE, Cohort
 from oncotriage.cohorts.eligibility import first_reason, rule_failures
 from oncotriage.cohorts.outcomes.completeness import Completeness
-from oncotriage.cohorts.quality.statuses import biased_by_blanks, label_warnings
+from oncotriage.cohorts.quality.statuses import biased_by_blanks, label_warnings, misspelt_label
 from oncotriage.errors import UserError
 from oncotriage.parsing.measurements import labels
 from oncotriage.parsing.yes_or_no import yes_or_no_labels
@@ -24,6 +25,7 @@ from oncotriage.storage.extracts.frames import FRAME, column_text
 from oncotriage.tasks.notebook.columns import find_columns, possible_features, read_features
 from oncotriage.tasks.scoring.files import USUAL_IDS
 from oncotriage.vocabulary.labels import categorical, category, identifiers
+from oncotriage.vocabulary.misspellings import misspellings
 
 _DAY = date(2000, 1, 1)  # a cohort's events have a date, and these all share one
 _ROW = "row number"
@@ -147,6 +149,12 @@ def _outcome(cells: pd.Categorical, times: Floats | None, roles: TableRoles, hor
     positive, competing = _listed(roles.positive), _listed(roles.competing)
     if competing and times is None:
         raise UserError("fit: `competing` needs `time` and `horizon`.")
+    counts = Counter(cells.dropna())
+    if slips := misspellings(counts, [*positive, *competing]):
+        raise UserError(
+            f"fit: {misspelt_label(roles.outcome or 'outcome', slips, counts)} Correct it or, if it does mean "
+            "something else, replace it with `other`."
+        )
     known, strange = yes_or_no_labels(cells, positive)
     died = np.asarray(cells.isin([category(label) for label in competing]))
     if (strange & ~died).any():

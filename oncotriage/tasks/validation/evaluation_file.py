@@ -24,6 +24,7 @@ from oncotriage.vocabulary.labels import (
     patient_keys,
     relabelled,
 )
+from oncotriage.vocabulary.misspellings import misspellings
 
 MOST_UNREADABLE = 0.05  # of a column of numbers, beyond which it is taken to be the wrong column
 
@@ -78,6 +79,9 @@ class PredictionsFile:
         advice = "If it is coded otherwise, such as 1 and 2, name the label of a cancer with --positive."
         self.refuse(strange, name, "is not 0 or 1, yes or no, or blank", advice)
         self._require(outcome == 1, name, positive)
+        for label, meant in misspellings(labels.categories, positive).items():
+            advice = "Correct it or, if it does mean something else, replace it with `other`."
+            self.refuse(labels.isin([label]), name, f"seems to misspell {meant!r}", advice)
         return outcome
 
     def causes(self, name: str, labels: Mapping[int, Sequence[str]]) -> Floats:
