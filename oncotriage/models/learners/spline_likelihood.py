@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.special import expit
 
 from oncotriage.memory import release_memory
@@ -45,12 +45,20 @@ class Quadratic:
         links = np.dstack([self.information[:-1, self.varying], self.target[:-1, self.varying]])
         blocks = links[:, :, self.varying]
         blocks[:, diagonal, diagonal] += precision[shared:].reshape(len(blocks), len(diagonal))
-        links, solved = (each.reshape(-1, shared + 2) for each in (links, np.linalg.inv(blocks) @ links))
+        # Each group's own terms are eliminated, which leaves one system in the shared terms.
+        roots = np.linalg.cholesky(blocks)
+        for root, link in zip(roots, links, strict=True):
+            link[:] = solve_triangular(root, link, lower=True, check_finite=False)
+        stacked = links.reshape(-1, shared + 2)
         rest = np.column_stack([self.information.sum(axis=0), self.target.sum(axis=0)])
-        rest -= links[:, :-1].T @ solved
+        rest -= (stacked.T @ stacked)[:-1]
         penalised = rest[:, :-1] + np.diag(np.append(precision[:shared], _INTERCEPT_SPREAD**-2))
         common = cho_solve(cho_factor(penalised, overwrite_a=True, check_finite=False), rest[:, -1])
-        return np.concatenate([common[:-1], solved[:, -1] - solved[:, :-1] @ common, common[-1:]])
+        own = [
+            solve_triangular(root, left, trans="T", lower=True, check_finite=False)
+            for root, left in zip(roots, links @ np.append(-common, 1), strict=True)
+        ]
+        return np.concatenate([common[:-1], *own, common[-1:]])
 
 
 class _Cell(NamedTuple):
