@@ -40,7 +40,11 @@ def read_doubts(cells: pd.Categorical, names: Mapping[str, str], watched: Collec
         found.marks,
         {HAD_CANCER, MAY_HAVE_HAD_CANCER, *(": ".join([each.test, str(each)]) for each in limits())},
     )
-    flags = {PAST_LIMIT_NEARBY: marks.past_limit, UNREAD_EARLIER: marks.partial}
+    flags = {
+        PAST_LIMIT_NEARBY: marks.past_limit,
+        UNREAD_EARLIER: marks.partial,
+        Note.COMMENTED.text: marks.commented,
+    }
     for reason in sorted(set().union(*by_cell)):
         rows = np.array([*(reason in reasons for reasons in by_cell), False])[cells.codes]
         column, _, what = reason.rpartition(": ")

@@ -221,7 +221,7 @@ class Reader:
 
     def _marked(self, measured: Measurements, marks: Measurements, size: int) -> Measurements:
         """With faults and the like that no cell shows. A column that has only those is blank."""
-        if not (names := {*marks.faults, *marks.past_limit, *marks.partial}):
+        if not (names := {*marks.faults, *marks.commented, *marks.past_limit, *marks.partial}):
             return measured
         blanks: dict[str, Column] = {
             name: np.full(size, np.nan)
@@ -234,6 +234,7 @@ class Reader:
             measured,
             values=measured.values | blanks,
             faults=_worse(measured.faults, marks.faults),
+            commented=_worse(measured.commented, marks.commented),
             past_limit=_worse(measured.past_limit, marks.past_limit),
             partial=_worse(measured.partial, marks.partial),
         )

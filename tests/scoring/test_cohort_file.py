@@ -18,6 +18,8 @@ TROUBLES = {
     "unused and critical before": "2020-01-20,wbc,90",
     "fine at this age": f"{TODAY},psa,2",
     "unclear history": None,
+    "commented": f"{TODAY},hb,{LOW_RISK['hb']} (checked on film)",
+    "unused and commented": f"{TODAY},sodium,140 (checked)",
 }
 
 
@@ -31,7 +33,8 @@ def test_every_doubt_reaches_the_file_and_the_frame(hospital):
 
     expected = pd.DataFrame(routes.by_workspace(hospital)).T
     ruled_out = [trouble for trouble, who in ids.items() if expected["band"][who] == "rule_out"]
-    assert ruled_out == ["clean", "fine at this age"]
+    assert ruled_out == ["clean", "fine at this age", "commented", "unused and commented"]
+    assert expected["reason"][ids["commented"]] == "hb: came with a comment"
     oncotriage.cohort(hospital / "cohort.csv", hospital, TODAY)
     oncotriage.score(hospital / "cohort.csv", out=hospital / "out.csv", workspace=hospital)
     frame = oncotriage.load_cohort(hospital, TODAY)

@@ -40,6 +40,8 @@ def _doubts(written: Collection[str], study: Study, cohort: Cohort, held: Restri
         if (faults := measured.faults.get(name)) is not None:
             for note in np.unique(faults[faults > 0]):
                 yield f"{name}: {Note(note).text}", faults == note
+        if name in measured.commented and name in written:
+            yield f"{name}: {Note.COMMENTED.text}", measured.commented[name]
         if name in measured.past_limit:
             yield f"{name}: {PAST_LIMIT_NEARBY}", measured.past_limit[name] & ~any_of(past, len(rows))
         if name in measured.partial:
