@@ -305,10 +305,26 @@ def test_nobody_is_ruled_out_once_the_nights_have_stopped_for_a_fortnight(hospit
     assert answer(hospital, LOW_RISK) == watched
 
 
-def test_a_monitor_of_unknown_age_is_out_of_date(hospital):
+def test_a_damaged_note_of_the_last_night_is_a_lost_monitor(hospital):
     night(hospital, "2020-02-01")
-    write_json(hospital / "models/last_night.json", {"format": 2, "night": "2020-02-01"})
-    assert answer(hospital, LOW_RISK)["reason"] == MONITOR_LOST
+    watched, noted = answer(hospital, LOW_RISK), hospital / "models/last_night.json"
+    sound = json.loads(noted.read_text())
+    wrong = [sound | {key: value} for key in sound for value in ("yesterday", "", None, 5, [])]
+    lacking = [{key: sound[key] for key in sound if key != lost} for lost in sound]
+    for damaged in [
+        *(json.dumps(each).encode() for each in [*wrong, *lacking, []]),
+        b"",
+        b'{"form',
+        b"\xff\0",
+    ]:
+        noted.write_bytes(damaged)
+        assert answer(hospital, LOW_RISK) == watched | {"band": "standard", "reason": MONITOR_LOST}
+    write_json(noted, sound | {"ran": "yesterday"})
+    assert "models/last_night.json is damaged" in " ".join(oncotriage.status(hospital)["problems"])
+    with Service(hospital) as service:
+        assert routes.by_http(service, [LOW_RISK | {"referral": "N"}])["N"]["reason"] == MONITOR_LOST
+    night(hospital, "2020-02-01")
+    assert watched["band"] == "rule_out" and answer(hospital, LOW_RISK) == watched
 
 
 def test_a_cohorts_file_scores_as_its_workspace_whatever_units_the_study_states(tmp_path):

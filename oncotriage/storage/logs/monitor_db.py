@@ -8,6 +8,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, TypedDict
 
+from oncotriage.errors import UserError
 from oncotriage.storage import record
 from oncotriage.storage.files import read_json, write_json
 from oncotriage.storage.logs.sqlite_files import append_only, open_sqlite
@@ -73,12 +74,15 @@ def note_night(workspace: Workspace, night: str) -> None:
 
 
 def is_lost(workspace: Workspace, stored_night: str | None) -> bool:
-    """Whether the nights have stopped, or one has run that the monitor's file knows nothing of."""
+    """Whether the nights have stopped, one has run that the monitor's file knows nothing of, or we cannot tell."""
     if _last_night_file(workspace).exists():
-        noted = read_json(_last_night_file(workspace), 2)
-        ran = date.fromisoformat(noted["ran"]) if "ran" in noted else date.min
+        try:
+            noted = read_json(_last_night_file(workspace), 2)
+            night, ran = date.fromisoformat(noted["night"]), date.fromisoformat(noted["ran"])
+        except (UserError, OSError, KeyError, TypeError, ValueError):
+            return True  # the next night writes it again
         unwatched = abs(date.today() - ran)  # the clock may have been ahead
-        return bool(unwatched.days > MOST_UNWATCHED_DAYS or noted["night"] > (stored_night or ""))
+        return unwatched.days > MOST_UNWATCHED_DAYS or night.isoformat() > (stored_night or "")
     # Format 1 has only the nights' scores to show for them.
     scores = workspace.monitoring.glob("scores/????-??-??.csv")
     return any(path.stem > (stored_night or "") for path in scores)

@@ -22,8 +22,8 @@ from oncotriage.storage.logs.runs import last_run, night_problem
 from oncotriage.storage.workspace import Workspace
 
 _MONITOR_LOST = (
-    f"The monitor's state is lost, or over {MOST_UNWATCHED_DAYS} days old, so nobody is ruled out. "
-    "Restore monitoring/ if it is lost, and run: oncotriage nightly"
+    f"The monitor's state is lost, or over {MOST_UNWATCHED_DAYS} days old, or models/last_night.json is "
+    "damaged, so nobody is ruled out. Restore monitoring/ if it is lost, and run: oncotriage nightly"
 )
 
 
