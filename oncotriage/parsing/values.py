@@ -102,6 +102,15 @@ COLUMN_DOUBTS = {
 }
 
 
+def is_readable(note: int) -> bool:
+    return note < FIRST_MISSING
+
+
+def is_result(note: int) -> bool:
+    """Readable or not, as against a blank, `haemolysed` and the like."""
+    return is_readable(note) or note >= FIRST_FAULT
+
+
 class ParsedValue(NamedTuple):
     number: float
     note: Note

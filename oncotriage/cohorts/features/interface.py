@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from oncotriage.cohorts.row_days import RowDays
 from oncotriage.parsing.measurements import Kind, Measurements
-from oncotriage.parsing.values import FIRST_FAULT, FIRST_MISSING, Note
+from oncotriage.parsing.values import Note, is_readable, is_result
 from oncotriage.schemas.feature import Feature, FeatureColumn, TableUse
 from oncotriage.stats.arrays import Floats
 from oncotriage.vocabulary.limits import span_at_any_age
@@ -48,12 +48,11 @@ class PatientRow(NamedTuple):
 
     @property
     def is_readable(self) -> bool:
-        return self.note < FIRST_MISSING
+        return is_readable(self.note)
 
     @property
     def is_result(self) -> bool:
-        """Readable or not, as against a blank, `haemolysed` and the like."""
-        return self.is_readable or self.note >= FIRST_FAULT
+        return is_result(self.note)
 
     def may_be_past_limit(self, test: str) -> bool:
         low, high = span_at_any_age(test)

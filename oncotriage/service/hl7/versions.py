@@ -9,7 +9,7 @@ from datetime import date, datetime
 from typing import NamedTuple
 
 from oncotriage.cohorts.features.interface import PatientRow
-from oncotriage.parsing.values import FIRST_FAULT, FIRST_MISSING, Note, parse_value
+from oncotriage.parsing.values import Note, is_readable, is_result, parse_value
 from oncotriage.service.hl7.orders import Order, Orders
 from oncotriage.service.hl7.reading import CORRECTED, FINAL, NARRATIVE, NUMERIC, PRELIMINARY, WITHDRAWN
 
@@ -44,12 +44,11 @@ class Version(NamedTuple):
 
     @property
     def is_readable(self) -> bool:
-        return self.note < FIRST_MISSING
+        return is_readable(self.note)
 
     @property
     def is_result(self) -> bool:
-        """Readable or not, as against a blank, `haemolysed` and the like."""
-        return self.is_readable or self.note >= FIRST_FAULT
+        return is_result(self.note)
 
     @property
     def is_label(self) -> bool:
