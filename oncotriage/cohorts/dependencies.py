@@ -42,8 +42,13 @@ def summed_rows(study: Study, kinds: Mapping[str, Kind], names: Iterable[str]) -
 
 def summed_kinds(study: Study, kinds: Mapping[str, Kind], table: str) -> dict[str, Kind]:
     """The kind of each of a table's tests, by its normalised name, that the columns which sum it up show."""
+
+    def test_unit(name: str) -> str | None:
+        unit = kinds[name].unit
+        return unit and unit.removesuffix(column_of(study, kinds, name).unit_suffix)
+
     return {
-        normalise(test): Kind(unit=kinds[name].unit)
+        normalise(test): Kind(unit=test_unit(name))
         for _, use, columns in summed_rows(study, kinds, kinds)
         for test in (use.tests or () if use.table == table else ())
         for name in columns

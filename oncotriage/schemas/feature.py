@@ -36,6 +36,7 @@ class FeatureColumn:
     finding: bool = False  # if it flags or counts events
     title: str = ""  # for a person, if it is not the name or the test's
     listed: bool = True  # false if the study does not name it, and its name only fits the entry's pattern
+    unit_suffix: str = ""  # what its unit adds to that of the results which it sums up
 
     @property
     def code(self) -> str:

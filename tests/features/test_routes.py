@@ -95,6 +95,7 @@ def test_every_route_gives_the_same_answer(folder):
     with Service(folder) as service, Laboratory(service.mllp_port) as laboratory:
         card = {each["name"]: each for each in service.http.get("/v1/model").json()["inputs"]}
         assert (card["hb_slope"]["title"], card["hb_min"]["unit"]) == ("haemoglobin, slope a year", "g/L")
+        assert card["hb_slope"]["unit"] == "g/L a year"
         assert card["grip"]["required"] and "load" not in card
         # A derived value is worked out from its parts, whatever the caller says that it is.
         answers = service.score(*rows.drop(columns="par").assign(load="9").fillna("").to_dict("records"))

@@ -135,7 +135,11 @@ def test_a_fall_worked_by_hand_through_a_change_of_unit_and_of_name(tmp_path):
     cohort = trends(tmp_path, labs)
     assert six(cohort) == pytest.approx([-10 * 365.25 / 365, -20, 120, 140, 3, 0])
     assert not (cohort.measured.faults or cohort.measured.partial or cohort.measured.past_limit)
-    assert [cohort.kinds[name].unit for name in ("hb_slope", "hb_min", "hb_count")] == ["g/L", "g/L", None]
+    assert [cohort.kinds[name].unit for name in ("hb_slope", "hb_min", "hb_count")] == [
+        "g/L a year",
+        "g/L",
+        None,
+    ]
 
 
 def test_results_a_day_apart_give_no_slope(tmp_path):
@@ -179,6 +183,16 @@ def test_a_test_outside_the_catalogue_keeps_the_unit_that_the_model_learnt(tmp_p
     )
     assert learnt.measured.values["marker_change"] == 1
     assert later.measured.faults["marker_change"] == Note.WRONG_UNIT
+
+
+def test_a_slopes_unit_is_not_taken_for_its_tests(tmp_path):
+    entry = "{trend: labs, days: [-730, 0], codes: marker, take: [slope]}"
+    results = "P1,2014-06-15,marker,4 mg/L\nP1,2015-06-15,marker,5 mg/L"
+    kinds = trends(tmp_path, results, entry).kinds
+    assert kinds["marker_slope"].unit == "mg/l a year"
+    later = trends(tmp_path, results, entry, "", kinds)
+    assert later.measured.values["marker_slope"] == pytest.approx(365.25 / 365)
+    assert later.kinds == kinds
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,7 @@ Statistics = Annotated[
 Integers = NDArray[np.integer]
 Mark = TypeVar("Mark", bound=np.generic)
 DAYS_A_YEAR = 365.25
+_A_YEAR = " a year"
 _DAY_0 = 2**16  # added to days from the index date, to keep them positive
 _ROWS_A_BATCH, _MOST_THREADS = 2**18, 8
 _DECIMALS = 9  # so that the order of adding up makes no difference
@@ -71,6 +72,12 @@ class _Results(NamedTuple):
 
     def take(self, rows: NDArray[np.bool_]) -> "_Results":
         return _Results(self.position[rows], self.day[rows], self.value[rows], self.note[rows])
+
+
+def _unit(statistic: Statistic, test_unit: str | None) -> str | None:
+    if not test_unit or statistic in ("count", "days_since"):
+        return None
+    return test_unit + _A_YEAR if statistic == "slope" else test_unit
 
 
 @FEATURES.register("trend")
@@ -132,6 +139,7 @@ class TrendFeatures(LinkedFeature):
             (self.uses[self.codes.index(code)],),
             test=code if statistic in ("min", "max") else None,
             title=f"{test}, {_WORDS[statistic]}{self.suffix.replace('_', ' ')}",
+            unit_suffix=_A_YEAR if statistic == "slope" else "",
         )
 
     def link_one(self, column: FeatureColumn, rows: PatientRows) -> LinkedValue:
@@ -185,7 +193,7 @@ class TrendFeatures(LinkedFeature):
         units = {code: analyte.unit for code in self.codes if (analyte := find_analyte(code))}
         units |= {self.codes[number]: held[code].unit or "" for code, number in tests.items()}
         kinds = {
-            name: Kind(unit=None if statistic in ("count", "days_since") else units.get(code) or None)
+            name: Kind(unit=_unit(statistic, units.get(code)))
             for name, (code, statistic) in self._columns.items()
         }
         measured, row_days = zip(*found, strict=True)
