@@ -72,6 +72,11 @@ class Predictor(ABC):
         """The raw score from which its source refers, if it names one beyond the must-refer findings."""
         return self.cut_offs.fast_track if self.file and self.file.fast_track_from else None
 
+    @property
+    def must_refer_inputs(self) -> set[str]:
+        """The inputs that any must-refer finding names."""
+        return set()
+
     def must_refer_findings(self, values: Values) -> list[tuple[AllOf, NDArray[np.bool_]]]:
         """Each must-refer finding, with the rows that have it."""
         return []

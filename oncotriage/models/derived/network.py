@@ -14,8 +14,9 @@ from oncotriage.models.derived.evidence import performance
 from oncotriage.models.inputs import Input
 from oncotriage.models.predictor import Predictor, Values
 from oncotriage.models.published.calculator import term_matrix
+from oncotriage.models.published.effects import by_input
 from oncotriage.models.published.inputs import ModelRows, read_inputs
-from oncotriage.models.published.predictor import by_input, cohort_inputs
+from oncotriage.models.published.predictor import cohort_inputs
 from oncotriage.models.records import Derivation
 from oncotriage.parsing.measurements import Measurements
 from oncotriage.schemas.model_file import ModelInput

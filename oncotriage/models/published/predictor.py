@@ -14,12 +14,13 @@ from oncotriage.models.bands import CutOffs
 from oncotriage.models.inputs import Input, common_labels
 from oncotriage.models.predictor import Predictor, Values
 from oncotriage.models.published.calculator import Calculator, term_matrix
+from oncotriage.models.published.effects import by_input, with_must_refer
 from oncotriage.models.published.inputs import ModelRows
 from oncotriage.models.published.reference_patient import ReferencePatient, is_loss
 from oncotriage.parsing.measurements import Measurements
 from oncotriage.schemas.model_file import ModelFile, ModelInput
 from oncotriage.schemas.section import Section
-from oncotriage.schemas.terms import AllOf, Term, any_holds
+from oncotriage.schemas.terms import AllOf, any_holds
 from oncotriage.stats.arrays import Flags, Floats
 from oncotriage.stats.rounding import significant
 from oncotriage.vocabulary.catalogue import find_analyte, find_input
@@ -57,15 +58,6 @@ def cohort_inputs(declared: Mapping[str, ModelInput], rows: Cohort, model: str) 
             )
         )
     return tuple(inputs)
-
-
-def by_input(terms: tuple[Term, ...], effects: Floats, names: Mapping[str, str]) -> dict[str, Floats]:
-    """Each term's effect, shared equally among its inputs, under the data's names for them."""
-    parts = {feature: np.zeros(len(effects)) for feature in names.values()}
-    for term, effect in zip(terms, effects.T, strict=True):
-        for name in term.inputs:
-            parts[names[name]] += effect / len(term.inputs)
-    return parts
 
 
 class _Stored(Section):
@@ -138,8 +130,20 @@ class Published(Predictor):
         if not self.centres:
             return self._reference.contributions(inputs)
         effects = (term_matrix(self.file.terms, inputs) - self.centres) * self.calculator.slopes
-        names = {name: declared.name for name, declared in zip(self.file.inputs, self.inputs, strict=True)}
-        return by_input(self.file.terms, effects, names)
+        average = float(self.file.intercept + self.calculator.slopes @ self.centres)
+        parts = by_input(self.file.terms, effects, {name: name for name in inputs})
+        parts = with_must_refer(self.calculator, inputs, parts, average)
+        return {feature: parts[name] for name, feature in self._features.items()}
+
+    @property
+    def _features(self) -> dict[str, str]:
+        """The data's name for each of the file's inputs."""
+        return {name: declared.name for name, declared in zip(self.file.inputs, self.inputs, strict=True)}
+
+    @property
+    def must_refer_inputs(self) -> set[str]:
+        options = self.file.must_refer.when if self.file.must_refer else ()
+        return {self._features[name] for option in options for name in option}
 
     def must_refer_findings(self, values: Values) -> list[tuple[AllOf, Flags]]:
         inputs = self._read(values).inputs

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from oncotriage.models.published.calculator import Calculator
+from oncotriage.models.published.effects import in_options_met, share, with_must_refer
 from oncotriage.parsing.values import parse_value
 from oncotriage.schemas.model_file import ModelInput
-from oncotriage.schemas.terms import Inputs, Term, When, any_holds
+from oncotriage.schemas.terms import Inputs, Term
 from oncotriage.stats.arrays import Flags, Floats
 from oncotriage.vocabulary.catalogue import find_analyte
 from oncotriage.vocabulary.labels import normalise
@@ -69,17 +70,13 @@ class ReferencePatient:
             if len(names) == 1 and names[0] not in negative:
                 parts[names[0]] += effect
             elif effect.any():
-                _share(effect, self._causes(term, inputs, negative), parts)
-        if (top := self._file.must_refer) and (referred := self._calculator.must_refer(inputs)).any():
-            parts = {name: np.where(referred, 0, part) for name, part in parts.items()}  # nothing else counts
-            effect = np.log(top.score) if self._file.kind == "odds_ratios" else top.score
-            _share(referred * effect, _in_options_met(top.when, inputs), parts)
-        return parts
+                share(effect, self._causes(term, inputs, negative), parts)
+        return with_must_refer(self._calculator, inputs, parts)
 
     def _causes(self, term: Term, inputs: Inputs, negative: dict[str, Flags]) -> dict[str, Flags]:
         differs = {name: np.asarray(inputs[name]) != self.inputs[name][0] for name in term.inputs}
-        involved = _in_options_met(term.when, inputs)
-        for name, usual in _in_options_met(term.when, self.inputs).items():
+        involved = in_options_met(term.when, inputs)
+        for name, usual in in_options_met(term.when, self.inputs).items():
             involved[name] = involved[name] | usual
         for name in (value.input for value in term.per):
             involved[name] = ~negative[name] if name in negative else differs[name]
@@ -104,18 +101,3 @@ class ReferencePatient:
         return {
             name: standard & (np.asarray(inputs[name]) < limit) for name, limit in self._thresholds.items()
         }
-
-
-def _in_options_met(when: When, inputs: Inputs) -> dict[str, Flags]:
-    """For each input of `when`, the rows that meet an option that names it."""
-    found: dict[str, Flags] = {}
-    for option in when:
-        met = any_holds((option,), inputs)
-        found |= {name: met | found.get(name, False) for name in option}
-    return found
-
-
-def _share(effect: Floats, causes: dict[str, Flags], parts: dict[str, Floats]) -> None:
-    count = np.maximum(np.sum(list(causes.values()), axis=0), 1)
-    for name, rows in causes.items():
-        parts[name] += np.where(rows, effect / count, 0)

@@ -50,6 +50,7 @@ class Importance:
     direction: str = ""  # what a higher value does to the score
     missingness: float = 0.0  # the share of its contribution's variance that comes from whether it is missing
     missing_raises: bool = False
+    must_refer: bool = False  # it can set the score alone, however seldom it did in these rows
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,14 @@ def _bars(t: ReportTables) -> Iterator[Figure]:
             yield Figure(f"importance_{kind}", title, chart.svg(title))
 
 
+def _shap(each: Importance) -> float | None:
+    """A must-refer finding that hardly anyone had gets no figure: 0.000 would say that it does not matter."""
+    return None if each.must_refer and not round(each.shap or 0, 3) else each.shap
+
+
 def _effect(each: Importance) -> str:
+    if each.must_refer:
+        return "a must-refer finding gives the top score, whatever the other inputs"
     missing = f"being missing {'raises' if each.missing_raises else 'lowers'} the score"
     if each.missingness >= MOSTLY_MISSINGNESS:
         return f"mostly missingness: {missing}"
@@ -59,7 +66,7 @@ def model_section(t: ReportTables) -> PageSection:
     if t.context.importance:
         ranked = sorted(t.context.importance, key=lambda each: -(each.shap or 0))
         rows: list[Row] = [
-            [each.feature, number_cell(each.shap, AREA), number_cell(each.gain, PERCENT), _effect(each)]
+            [each.feature, number_cell(_shap(each), AREA), number_cell(each.gain, PERCENT), _effect(each)]
             for each in ranked
         ]
         blocks += [

@@ -99,6 +99,7 @@ def importance(model: LockedModel, rows: Cohort, scored: Flags, seed: int) -> li
     values = as_inputs(model.inputs, rows.measured.take(chosen), len(chosen)).values
     shap, gain = model.predictor.contributions(values, rows.groups[chosen]), model.predictor.gain()
     sizes = {name: float(np.abs(each - each.mean()).mean()) for name, each in shap.items()}
+    must_refer = model.predictor.must_refer_inputs
     return [
         Importance(
             name,
@@ -106,6 +107,7 @@ def importance(model: LockedModel, rows: Cohort, scored: Flags, seed: int) -> li
             gain.get(name),
             _direction(values.get(name), shap.get(name)),
             *_missingness(values.get(name), shap.get(name)),
+            name in must_refer,
         )
         for name in {**sizes, **gain}
     ]
