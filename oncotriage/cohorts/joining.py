@@ -9,11 +9,12 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from oncotriage.cohorts.cohort import Cohort
+from oncotriage.cohorts.row_days import RowDays
 from oncotriage.parsing.measurements import Measurements
 
 
 def joined(parts: Sequence[Cohort]) -> Cohort:
-    """Without the days of its samples, which only holds need. The parts give up their columns, and are spent."""
+    """The parts give up their columns, and are spent."""
     first, sizes = parts[0], list(map(len, parts))
 
     def measurements(views: Sequence[Measurements]) -> Measurements:
@@ -26,8 +27,8 @@ def joined(parts: Sequence[Cohort]) -> Cohort:
         events=pd.concat([part.events for part in parts], ignore_index=True),
         measured=measurements([part.measured for part in parts]),
         on_the_day=first.on_the_day and measurements([part.on_the_day for part in parts if part.on_the_day]),
-        sampled={},
-        row_days={},
+        sampled=_columns([part.sampled for part in parts], sizes),
+        row_days={use: RowDays.joined([part.row_days[use] for part in parts]) for use in first.row_days},
     )
 
 

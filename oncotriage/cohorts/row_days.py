@@ -22,6 +22,16 @@ class RowDays:
         ends = np.append(0, np.cumsum(counts)).astype(np.int32)
         return cls(days, ends[:-1], ends[1:])
 
+    @classmethod
+    def joined(cls, parts: Sequence["RowDays"]) -> Self:
+        """One part's index events after another's."""
+        before = np.cumsum([0, *(len(part.days) for part in parts[:-1])])
+        return cls(
+            np.concatenate([part.days for part in parts]),
+            np.concatenate([part.start + offset for part, offset in zip(parts, before, strict=True)]),
+            np.concatenate([part.stop + offset for part, offset in zip(parts, before, strict=True)]),
+        )
+
     def take(self, rows: NDArray[Any] | slice) -> "RowDays":
         return RowDays(self.days, self.start[rows], self.stop[rows])
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 from oncotriage.cohorts.building import CohortBuilder, build_cohort
 from oncotriage.cohorts.cohort import Cohort
@@ -17,6 +17,11 @@ from oncotriage.stats.outcome import UNKNOWN
 from oncotriage.storage.logs.deliveries import last_prediction, served_rule_outs
 from oncotriage.storage.logs.monitor_db import database_file, open_database, read_document
 from oncotriage.storage.workspace import Workspace
+
+
+class Cohorts(NamedTuple):
+    everyone: Cohort  # with only the columns that counts and checks need
+    eligible: Cohort
 
 
 @dataclass(frozen=True)
@@ -63,17 +68,18 @@ class OutcomeGaps:
         return _without_outcomes(cohort, self.ruled_out(workspace))
 
     def everyone_and_eligible(
-        self, workspace: Workspace, tables: Tables, as_of: date
-    ) -> tuple[Cohort, Cohort]:
-        """The same in far less memory. Of `everyone` it keeps only the columns that counts and checks need."""
+        self, workspace: Workspace, tables: Tables, as_of: date, *, for_holds: bool = False, **options: Any
+    ) -> Cohorts:
+        """The same in far less memory. The days of the samples are kept only `for_holds`."""
         study, ruled_out, everyone, eligible = tables.study, self.ruled_out(workspace), [], []
         checked = [name for name in (study.split.column, study.outcome.column) if name]
-        for batch in CohortBuilder(tables, as_of, delay=self.delay).in_batches():
+        for batch in CohortBuilder(tables, as_of, delay=self.delay, **options).in_batches():
             batch = _without_outcomes(batch, ruled_out)
             everyone.append(batch.headcount(checked))
-            eligible.append(replace(batch, sampled={}, row_days={}).take(batch.eligible))
+            batch = batch if for_holds else replace(batch, sampled={}, row_days={})
+            eligible.append(batch.take(batch.eligible))
             del batch  # before the next is linked
-        return joined(everyone), joined(eligible)
+        return Cohorts(joined(everyone), joined(eligible))
 
 
 def _without_outcomes(cohort: Cohort, ruled_out: list[str]) -> Cohort:

@@ -21,12 +21,19 @@ def assert_same_rows(ours, expected):
     assert (ours.features, ours.kinds, ours.flow()) == (expected.features, expected.kinds, expected.flow())
 
 
+def days_of_rows(cohort):
+    return {
+        use: [sorted(rows.days[start:stop]) for start, stop in zip(rows.start, rows.stop, strict=True)]
+        for use, rows in cohort.row_days.items()
+    }
+
+
 def assert_batches_change_nothing(folder, monkeypatch, size):
     workspace, gaps = Workspace.open(folder), OutcomeGaps()
     with open_tables(workspace, workspace.study()) as tables:
         whole = gaps.cohort(workspace, tables, AS_OF)
         monkeypatch.setattr("oncotriage.cohorts.batches.EVENTS_A_BATCH", size)
-        everyone, eligible = gaps.everyone_and_eligible(workspace, tables, AS_OF)
+        everyone, eligible = gaps.everyone_and_eligible(workspace, tables, AS_OF, for_holds=True)
     assert len(batches(len(whole))) > 2
     expected = whole.take(whole.eligible)
     assert_same_rows(everyone, whole)
@@ -35,13 +42,16 @@ def assert_batches_change_nothing(folder, monkeypatch, size):
         for part, columns in vars(getattr(expected, view)).items():
             found = pd.DataFrame(getattr(getattr(eligible, view), part))
             pd.testing.assert_frame_equal(found, pd.DataFrame(columns), check_like=part != "values")
+    pd.testing.assert_frame_equal(pd.DataFrame(eligible.sampled), pd.DataFrame(expected.sampled))
+    assert days_of_rows(eligible) == days_of_rows(expected)
     return eligible
 
 
 @pytest.mark.parametrize("example", ["referrals", "histories"])
 def test_an_example_is_the_same_in_batches(tmp_path, monkeypatch, example):
     oncotriage.init(tmp_path / "study", example, scale=0.02)
-    assert len(assert_batches_change_nothing(tmp_path / "study", monkeypatch, 200)) > 100
+    eligible = assert_batches_change_nothing(tmp_path / "study", monkeypatch, 200)
+    assert len(eligible) > 100 and eligible.sampled and bool(eligible.row_days) == (example == "histories")
 
 
 def test_a_label_or_a_fault_that_one_batch_has_survives_the_join(tmp_path, monkeypatch):

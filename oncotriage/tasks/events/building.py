@@ -28,7 +28,7 @@ from oncotriage.storage.logs.monitor_store import restrictions
 from oncotriage.storage.model_files import citing_lines
 from oncotriage.tasks.events.data_doubts import with_doubts
 from oncotriage.tasks.events.stops import too_few_to_train, training_stops
-from oncotriage.tasks.follow_up import OutcomeGaps
+from oncotriage.tasks.follow_up import Cohorts, OutcomeGaps
 from oncotriage.tasks.ingest.checking import Checked, check_tables, why_empty
 from oncotriage.tasks.results import CheckResult, CohortResult
 from oncotriage.tasks.run import CleanedFiles, Run, clean_extracts
@@ -107,21 +107,21 @@ def check(run: Run) -> CheckResult:
     }
 
 
-def whole_cohort(run: Run, on_the_day: bool = False, listing: bool = True) -> Cohort:
-    """Every index event, from tables that are sound. See `check_tables` for `listing`."""
+def sound_cohort(run: Run, to_fit: bool = False, listing: bool = True) -> Cohorts:
+    """From tables that are sound. See `check_tables` for `listing`."""
     workspace = run.workspace
     with _tables(run, clean_extracts(run)) as tables:
         check_tables(workspace, tables, listing).require_sound()
-        gaps = OutcomeGaps.read(workspace)
-        cohort = gaps.cohort(workspace, tables, run.as_of, on_the_day=on_the_day)
-        if reason := why_empty(tables, cohort):
+        cohorts = OutcomeGaps.read(workspace).everyone_and_eligible(
+            workspace, tables, run.as_of, for_holds=not to_fit, on_the_day=to_fit
+        )
+        if reason := why_empty(tables, cohorts.everyone):
             raise UserError(reason)
-    return cohort
+    return cohorts
 
 
 def write_cohort(run: Run, out: Path) -> CohortResult:
-    everyone = whole_cohort(run)
-    rows = everyone.take(everyone.eligible)
+    everyone, rows = sound_cohort(run)
     write_table(with_doubts(cohort_frame(run.study, rows), run.study, rows, restrictions(run.workspace)), out)
     return {"out": str(out), "rows": len(rows), "features": len(rows.features), "flow": everyone.flow()}
 

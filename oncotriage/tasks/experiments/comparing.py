@@ -52,7 +52,7 @@ def compare_models(
     """The outcomes are the workspace's, by study.yaml. Differences are from the first model."""
     chosen, study = _chosen(workspace, names), workspace.study()
     with step("Linking the outcomes"):
-        rows = study_cohort(workspace, study, as_of).labelled(VALIDATE if validation else DEVELOP)
+        rows = study_cohort(workspace, study, as_of).eligible.labelled(VALIDATE if validation else DEVELOP)
     if not len(rows):
         raise UserError(
             f"No {'validation' if validation else 'development'} patient has a known outcome yet."

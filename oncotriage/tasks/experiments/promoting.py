@@ -37,7 +37,7 @@ def prepare_promotion(workspace: Workspace, name: str, by: str, today: date) -> 
         raise UserError(f"Model {model.id} is not promoted. {' '.join(faults)}")
     if not current.population:
         with step("Validating the experiment"):
-            if len(study_cohort(workspace, study_for(model, current), today).labelled(VALIDATE)):
+            if len(study_cohort(workspace, study_for(model, current), today).eligible.labelled(VALIDATE)):
                 report = workspace.reports / model.id / f"{VALIDATION}.html"
                 validate([workspace], model, ValidationRequest(today, by=by, report=report))
                 note_look(workspace, current.split, "promote", [model.id])

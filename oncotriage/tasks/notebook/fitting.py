@@ -28,11 +28,11 @@ from oncotriage.storage.model_files import with_model_files
 from oncotriage.storage.registry import load_model, save_model, with_stored_evidence
 from oncotriage.storage.versions import data_manifest, version_data, version_id
 from oncotriage.storage.workspace import Workspace
-from oncotriage.tasks.events.building import cohort_frame, whole_cohort
+from oncotriage.tasks.events.building import cohort_frame, sound_cohort
 from oncotriage.tasks.events.data_doubts import with_doubts
 from oncotriage.tasks.events.out_of_fold import save_out_of_fold
 from oncotriage.tasks.experiments.running import cross_validation, enrol_experiment, write_report
-from oncotriage.tasks.follow_up import OutcomeGaps
+from oncotriage.tasks.follow_up import Cohorts, OutcomeGaps
 from oncotriage.tasks.notebook.plain_table import TableRoles, table_cohort
 from oncotriage.tasks.notebook.workspace_rows import MatchedRows
 from oncotriage.tasks.run import require_version, start_run
@@ -89,16 +89,15 @@ def require_index_events(study: Study) -> Study:
     return study
 
 
-def study_cohort(workspace: Workspace, study: Study, as_of: date, on_the_day: bool = False) -> Cohort:
-    """Every index event. Only the cache is written."""
+def study_cohort(workspace: Workspace, study: Study, as_of: date, to_fit: bool = False) -> Cohorts:
+    """As `sound_cohort`. Only the cache is written."""
     with start_run(workspace, as_of, require_index_events(study)) as run:
-        return whole_cohort(run, on_the_day, listing=False)
+        return sound_cohort(run, to_fit, listing=False)
 
 
 def load_frame(workspace: Workspace, as_of: date, changes: Sequence[Change]) -> pd.DataFrame:
     study = study_to_train(workspace, changes)
-    everyone = study_cohort(workspace, study, as_of)
-    rows = everyone.take(everyone.eligible)
+    rows = study_cohort(workspace, study, as_of).eligible
     frame = cohort_frame(study, rows).copy()  # Arrow's arrays cannot be edited
     frame = with_doubts(frame, study, rows, restrictions(workspace))
     frame.attrs["as_of"] = as_of.isoformat()
@@ -114,11 +113,12 @@ def fit_cohort(
 ) -> FrameFit:
     study, version = study_to_train(workspace, changes), version_id(data_manifest(workspace.prepare()))
     gaps = OutcomeGaps.read(workspace)
-    everyone = study_cohort(workspace, study, as_of, on_the_day=True)
+    everyone, eligible = study_cohort(workspace, study, as_of, to_fit=True)
     if fault := follow_up_fault(study, everyone):
         raise UserError(fault)
-    matched, doubts = MatchedRows.of(frame, study, everyone), [*follow_up_warnings(study.outcome, everyone)]
-    del everyone
+    matched = MatchedRows.of(frame, study, everyone, eligible.for_training())
+    doubts = list(follow_up_warnings(study.outcome, everyone))
+    del everyone, eligible
     require_version(workspace, version)
     added, unused = matched.added(study, features)
     more = [Change("features+", {"columns": added}, "the added columns")] if added else []

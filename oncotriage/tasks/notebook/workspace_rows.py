@@ -45,7 +45,8 @@ class MatchedRows:
     warnings: list[str]
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, study: Study, everyone: Cohort) -> "MatchedRows":
+    def of(cls, frame: pd.DataFrame, study: Study, everyone: Cohort, trained_on: Cohort) -> "MatchedRows":
+        """`everyone` needs no features. `trained_on` has the rows that `train` would learn from."""
         columns = find_columns(frame, [study.cohort.id], ["split"])
         ids = pd.Index(identifiers(column_text(frame[columns[study.cohort.id]])), dtype="str")
         position = pd.Index(everyone.events["id"], dtype="str").get_indexer(ids)
@@ -59,8 +60,8 @@ class MatchedRows:
             raise UserError(
                 f"{repeats:,} rows repeat another's {study.cohort.id}. Did a merge multiply them?"
             )
-        trained_on = everyone.for_training()
-        usable, offered = ids.isin(trained_on.events["id"]), np.ones(len(frame), bool)
+        place = pd.Index(trained_on.events["id"], dtype="str").get_indexer(ids)
+        offered = np.ones(len(frame), bool)
         if "split" in columns:
             offered = np.asarray(labels("split", column_text(frame[columns["split"]])) == DEVELOP)
         warnings = []
@@ -71,9 +72,9 @@ class MatchedRows:
         ]:
             if rows.any():
                 warnings.append(f"{rows.sum():,} rows are left out: they are {why}.")
-        chosen = np.flatnonzero(usable & offered)
-        chosen = chosen[np.argsort(position[chosen])]
-        cohort, total = everyone.take(position[chosen]), len(trained_on)
+        chosen = np.flatnonzero((place >= 0) & offered)
+        chosen = chosen[np.argsort(place[chosen])]
+        cohort, total = trained_on.take(place[chosen]), len(trained_on)
         if len(chosen) < total:
             warnings.append(f"Fitted on {len(chosen):,} of the workspace's {total:,} development rows.")
             expected = trained_on.follow_up.censored.mean() * len(chosen)

@@ -47,13 +47,10 @@ class ValidationRequest:
 @dataclass(frozen=True)
 class _Site:
     study: Study
-    cohort: Cohort
-    chosen: Flags  # the index events in the period, analysed or not
+    cohort: Cohort  # every index event, without its features
+    chosen: Flags  # those in the period, analysed or not
+    rows: Cohort  # the analysed among them, with their features
     seen_before: bool
-
-    @property
-    def rows(self) -> Cohort:
-        return self.cohort.take(self.chosen & self.cohort.analysed)
 
 
 def _study(workspace: Workspace, model: LockedModel | None, request: ValidationRequest) -> Study:
@@ -84,7 +81,8 @@ def _site(workspace: Workspace, model: LockedModel | None, request: ValidationRe
     study, kinds = _study(workspace, model, request), model.kinds if model else {}
     with open_tables(workspace, study, kinds) as tables:
         check_tables(workspace, tables).require_sound()
-        cohort = OutcomeGaps.read(workspace).cohort(workspace, tables, request.as_of, kinds)
+        gaps = OutcomeGaps.read(workspace)
+        cohort, eligible = gaps.everyone_and_eligible(workspace, tables, request.as_of, needed=kinds)
     days = cohort.events["date"].to_numpy("datetime64[D]")
     analysed = cohort.analysed
 
@@ -111,7 +109,8 @@ def _site(workspace: Workspace, model: LockedModel | None, request: ValidationRe
             f"{workspace.root} has no eligible index event with a known outcome in this period. "
             "`oncotriage check` shows the cohort flow."
         )
-    return _Site(study, cohort, chosen, bool((chosen & analysed & learnt).any()))
+    rows = eligible.take((chosen & analysed)[cohort.eligible])
+    return _Site(study, cohort, chosen, rows, bool((chosen & analysed & learnt).any()))
 
 
 def _site_names(workspaces: Sequence[Workspace]) -> list[str]:
@@ -147,7 +146,7 @@ def validate(
     models, scored = [], {}
     for label, site in zip(names, sites, strict=True):
         model = (
-            chosen if isinstance(chosen, LockedModel) else lock_as_published(chosen, site.study, site.cohort)
+            chosen if isinstance(chosen, LockedModel) else lock_as_published(chosen, site.study, site.rows)
         )
         models.append(model)
         scored[label] = ScoredCohort.of(Scorer(model.predictor, model, study, on_trial=True), site.rows)
@@ -186,11 +185,10 @@ def validate(
         ),
     )
     if len(sites) == 1:
-        periods = {VALIDATE: first.chosen}
         context = replace(
             context,
-            census=describe.census(first.cohort, periods, model.groups),
-            inputs=describe.distributions(model, first.cohort, periods),
+            census=describe.census(first.cohort, {VALIDATE: first.chosen}, model.groups),
+            inputs=describe.distributions(model, first.rows, {VALIDATE: first.rows.analysed}),
         )
     folder = "".join(letter if letter.isalnum() or letter in "-_" else "-" for letter in model_name(model))
     path = home.output(request.report or home.prepare().reports / folder / f"validation-{request.as_of}.html")
