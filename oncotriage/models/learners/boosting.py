@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oncotriage.errors import UserError
+from oncotriage.memory import release_memory
 from oncotriage.models.learners.interface import Fitted, Learner, Tuned
 from oncotriage.models.learners.tuning import Range, Search, Settings
 from oncotriage.models.sample import TrainingSet
@@ -86,6 +87,9 @@ class Boosting(Learner):
                 yield grow_together([run], sample, held_out[fold], (settings | fixed)["class_weight"])[1]
 
         best = search.best(type(self).__name__, space, first, model.trials, losses) | fixed
+        if stride > 1:  # the trials' rows are of no more use, and training's memory peaks here
+            binned.cache_clear()
+            release_memory()
         runs = [binned(fold, 1)(best) for fold in sample.folds]
         best["rounds"], _ = grow_together(runs, sample, np.concatenate(held_out), best["class_weight"])
         by_fold = [run.first(best["rounds"]) for run in runs]
