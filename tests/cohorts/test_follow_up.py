@@ -27,6 +27,7 @@ features: [{columns: [age]}]
 outcome: {table: diagnoses, days: [0, 100], followed_to: last_seen, died: death}
 split: {develop: [2011, 2016]}
 """
+STILL_FOLLOWED = DATED.replace("date: referred}", 'date: referred, relabel: {last_seen: {"": "9999-12-31"}}}')
 STATED = """
 name: stated
 tables:
@@ -320,7 +321,7 @@ def day_by_day(diagnosed, ends, died, last):
 def test_any_order_of_days_agrees_with_living_through_them(tmp_path, as_of):
     days = [None, 0, 1, 54, 55, 56, 99, 100, 101]
     patients = {f"P{n}": each for n, each in enumerate(product(days, repeat=3))}
-    cohort = built(dated(tmp_path, patients), on(as_of), trusting=True)
+    cohort = built(dated(tmp_path, patients, STILL_FOLLOWED), on(as_of), trusting=True)
     assert fates(cohort) == {name: day_by_day(*each, min(as_of, 100)) for name, each in patients.items()}
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from oncotriage.cohorts.cleaning.layout import Layout
 from oncotriage.cohorts.eligibility import first_reason
 from oncotriage.parsing.dates import BLANK, PLACEHOLDER, Dates
+from oncotriage.parsing.file_facts import FileFacts
 from oncotriage.parsing.measurements import labels, replaced
 from oncotriage.parsing.readings import ValueRules, read_values
 from oncotriage.parsing.values import FIRST_FAULT, Note, shown_decimal_mark
@@ -22,6 +23,12 @@ from oncotriage.vocabulary.labels import categorical
 
 DAYS_IN = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 ENDED_EARLY = "before the index date"
+LEFT_BLANK = "blank, where most of the followed have a date"
+BLANK_ADVICE = (
+    "Fill in the dates. If a blank means that the patient is still followed, say so with the table's "
+    '`relabel: {COLUMN: {"": "9999-12-31"}}`.'
+)
+_FEWEST_DATED = 10  # patients who reached the horizon, to show that such patients are given a date
 _LONGEST = 36_525  # days. A longer time is a date's number, or a code for none
 
 
@@ -34,6 +41,7 @@ class FollowUpReader:
     index_days: Days
     unmatched: Mapping[str, Flags]
     read_dates: Callable[[str, pd.Categorical], Dates]
+    facts: FileFacts
     rejections: list[tuple[str, Flags]] = field(default_factory=list)
     _faults: list[tuple[str, Flags]] = field(default_factory=list)
 
@@ -48,6 +56,8 @@ class FollowUpReader:
             return found
         followed = self._followed()
         death = self._death(followed)
+        if named.followed_to:
+            followed[self._unknown_blanks(named.followed_to, followed, death)] = np.nan
         if named.followed_to and not self.layout.table.is_register:  # routine until a new referral is seen
             self._faults.append((f"{named.followed_to}: {ENDED_EARLY}", followed < 0))
         faults = first_reason(self._faults, len(followed))
@@ -64,6 +74,25 @@ class FollowUpReader:
             )
             days[unmatched] = np.nan
         return days
+
+    def _unknown_blanks(self, column: str, followed: Floats, death: Floats) -> Flags:
+        """Judges what a blank means, and gives the rows whose follow-up it leaves unknown.
+
+        A date of leaving is blank for those who stay. But where most who stayed have a date, as they do of their
+        last visit, a blank is no sign that the patient was followed.
+        """
+        texts, horizon = self._texts(column), self.layout.follow_up.horizon
+        far_off = texts.isin(texts.categories[texts.categories.str.contains(r"[2-9]\d{3}")])  # 9999-12-31
+        blank = np.isinf(followed) & ~far_off
+        in_doubt = blank & ~(death <= horizon)  # an earlier death ends follow-up itself
+        dated = np.count_nonzero((followed >= horizon) & ~blank)
+        is_gap = dated >= _FEWEST_DATED and dated > in_doubt.sum() and not self.layout.table.is_register
+        unknown: Flags = in_doubt & is_gap
+        self._faults.append((f"{column}: {LEFT_BLANK}", unknown))
+        self.facts.changes[f"{column}: blank, taken as not lost to follow-up"] = int((blank & ~unknown).sum())
+        if in_doubt.any():
+            self.facts.verdicts.setdefault(column, {})["blank"] = "unknown" if is_gap else "still followed"
+        return unknown
 
     def _time(self, column: str) -> Floats:
         """A length of time, or the date on which it ends."""

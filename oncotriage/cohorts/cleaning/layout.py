@@ -21,12 +21,14 @@ class FollowUpColumns(NamedTuple):
     records_from: str | None = None
     opt_out: str | None = None
     time_unit: str = "days"
+    horizon: int = 0  # with `followed_to`, whose blanks are judged by it
 
     @classmethod
     def of(cls, study: Study) -> "FollowUpColumns":
         outcome, records = study.outcome, study.cohort.prior_records
         rules = records.column if records else None, study.cohort.not_for_training
-        return cls(outcome.time, outcome.followed_to, outcome.died, *rules, outcome.time_unit or "days")
+        unit, horizon = outcome.time_unit or "days", outcome.horizon if outcome.followed_to else 0
+        return cls(outcome.time, outcome.followed_to, outcome.died, *rules, unit, horizon)
 
     @property
     def names(self) -> list[str]:

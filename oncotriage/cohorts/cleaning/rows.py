@@ -92,7 +92,7 @@ def clean_rows(
         rows |= {"id": identifiers(cells[layout.event_id]), "group": _groups(cells, layout)}
         rows |= _columns(cells, rows["date"], layout, place, facts)
         follow_up = FollowUpReader(
-            cells, layout, rows["date"], unmatched, partial(_later_dates, layout, facts)
+            cells, layout, rows["date"], unmatched, partial(_later_dates, layout, facts), facts
         )
         rows |= follow_up.columns()
         for reason, impossible in follow_up.rejections:

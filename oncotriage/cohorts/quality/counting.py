@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from oncotriage.cohorts.cleaning.follow_up import ENDED_EARLY
+from oncotriage.cohorts.cleaning.follow_up import BLANK_ADVICE, ENDED_EARLY, LEFT_BLANK
 from oncotriage.cohorts.cleaning.rows import WITHDRAWN
 from oncotriage.cohorts.sql import identifier, literal
 from oncotriage.cohorts.tables import CleanedFile, Tables
@@ -30,7 +30,7 @@ _NOT_FAULTS = {
     Note.NO_RESULT.text,
     Note.ZERO.text,
 }
-_ADVICE = {note.text: advice for note, advice in COLUMN_DOUBTS.items()}
+_ADVICE = {note.text: advice for note, advice in COLUMN_DOUBTS.items()} | {LEFT_BLANK: BLANK_ADVICE}
 _ACCEPTED, _DUPLICATE, _REJECTED = range(3)
 
 

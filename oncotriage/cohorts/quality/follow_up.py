@@ -6,8 +6,14 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
+from oncotriage.cohorts.cleaning.follow_up import BLANK_ADVICE
 from oncotriage.cohorts.cohort import DEVELOP, Cohort
-from oncotriage.cohorts.quality.statuses import ENOUGH, biased_by_blanks, label_warnings
+from oncotriage.cohorts.quality.statuses import (
+    ENOUGH,
+    bias_from_leaving_out,
+    biased_by_blanks,
+    label_warnings,
+)
 from oncotriage.parsing.measurements import SMALLEST_COUNT
 from oncotriage.parsing.yes_or_no import yes_or_no_labels
 from oncotriage.schemas.settings.cohort import OutcomeDefinition
@@ -24,7 +30,7 @@ def follow_up_fault(study: Study, cohort: Cohort) -> str | None:
     if not study.outcome.has_follow_up:
         return None
     return (
-        _biased_by_blanks(study.outcome, cohort)
+        blanks_fault(study.outcome, cohort)
         or _cases_in_the_future(study, cohort)
         or _horizon_unreached(study.outcome, cohort)
     )
@@ -43,10 +49,19 @@ def _horizon_unreached(outcome: OutcomeDefinition, cohort: Cohort) -> str | None
     )
 
 
-def _biased_by_blanks(outcome: OutcomeDefinition, cohort: Cohort) -> str | None:
+def blanks_fault(outcome: OutcomeDefinition, cohort: Cohort) -> str | None:
+    """Rows whose follow-up is unknown are left out. That is a fault if it depends on the outcome."""
+    rows = cohort.eligible & cohort.events["split"].notna().to_numpy()
+    if outcome.followed_to:
+        cases = cohort.follow_up.cases | cohort.events["diagnosed_later"].to_numpy()
+        undated, rows = (
+            cohort.events["days_followed"].isna().to_numpy(),
+            rows & cohort.events["matured"].to_numpy(),
+        )
+        bias = bias_from_leaving_out(undated[rows], cases[rows], f"have no date in {outcome.followed_to!r}")
+        return bias and f"{bias} {BLANK_ADVICE}"
     if not (outcome.column and outcome.time):
         return None
-    rows = cohort.eligible & cohort.events["split"].notna().to_numpy()
     statuses = _statuses(outcome.column, cohort)[rows]
     no_time = cohort.events["days_followed"].isna().to_numpy()[rows]
     no_status = pd.isna(statuses) & (cohort.follow_up.cause[rows] == UNKNOWN)  # a blank can mean alive

@@ -14,18 +14,24 @@ _UNEVEN = 0.1  # the difference between the shares of cases and of the others th
 _LABELS_SHOWN = 5
 
 
-def biased_by_blanks(status: str, time: str, no_status: Flags, no_time: Flags, cases: Flags) -> str | None:
-    """A row with a status and no time, or the reverse, is left out. That is a fault if it depends on the outcome."""
-    stated = ~(no_status & no_time)
-    partial, cases = (no_status ^ no_time)[stated], cases[stated]
-    of_cases, of_others = (partial[rows].sum() / max(rows.sum(), 1) for rows in (cases, ~cases))
-    if partial.sum() < ENOUGH or abs(of_cases - of_others) <= _UNEVEN:
+def bias_from_leaving_out(left_out: Flags, cases: Flags, why: str) -> str | None:
+    """In words, if the rows that are left out are much commoner among the cases, or much rarer."""
+    of_cases, of_others = (left_out[rows].sum() / max(rows.sum(), 1) for rows in (cases, ~cases))
+    if left_out.sum() < ENOUGH or abs(of_cases - of_others) <= _UNEVEN:
         return None
     return (
-        f"{of_cases:.0%} of the cases and {of_others:.0%} of the other rows have only one of {status!r} and "
-        f"{time!r}. Leaving them out would {'understate' if of_cases > of_others else 'overstate'} the risk. Give "
-        "the censored their label and the time when they were last seen, or blank both cells where the outcome "
-        "is not known."
+        f"{of_cases:.0%} of the cases and {of_others:.0%} of the other rows {why}. Leaving them out would "
+        f"{'understate' if of_cases > of_others else 'overstate'} the risk."
+    )
+
+
+def biased_by_blanks(status: str, time: str, no_status: Flags, no_time: Flags, cases: Flags) -> str | None:
+    """A row with a status and no time, or the reverse, is left out. That is a fault if it depends on the outcome."""
+    stated, why = ~(no_status & no_time), f"have only one of {status!r} and {time!r}"
+    bias = bias_from_leaving_out((no_status ^ no_time)[stated], cases[stated], why)
+    return bias and (
+        f"{bias} Give the censored their label and the time when they were last seen, or blank both cells where "
+        "the outcome is not known."
     )
 
 

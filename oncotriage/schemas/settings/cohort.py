@@ -140,7 +140,8 @@ class OutcomeDefinition(Section):
     time_unit: Literal["days", "weeks", "months", "years"] | None = None
     """That of `time`. Default: days."""
     followed_to: str | None = None
-    """With a `table`: the date column on which follow-up ends. A blank or 9999-12-31 means that it goes on."""
+    """With a `table`: the date column on which follow-up ends. 9999-12-31 means that it goes on. So does a blank,
+    unless most of those who reach the horizon have a date: it is then unknown."""
     died: str | None = None
     """The column of dates of death, or of yes and no for a death at the end of follow-up."""
 

@@ -13,7 +13,7 @@ from oncotriage.cohorts.building import require_rule_columns, unknown_hold_out
 from oncotriage.cohorts.cohort import Cohort
 from oncotriage.cohorts.dependencies import column_of, with_parts
 from oncotriage.cohorts.quality.data_warnings import data_warnings
-from oncotriage.cohorts.quality.follow_up import follow_up_fault
+from oncotriage.cohorts.quality.follow_up import blanks_fault, follow_up_fault
 from oncotriage.cohorts.quality.table_codes import TableCodes
 from oncotriage.cohorts.tables import Tables
 from oncotriage.errors import UserError
@@ -115,7 +115,7 @@ def sound_cohort(run: Run, to_fit: bool = False, listing: bool = True) -> Cohort
         cohorts = OutcomeGaps.read(workspace).everyone_and_eligible(
             workspace, tables, run.as_of, for_holds=not to_fit, on_the_day=to_fit
         )
-        if reason := why_empty(tables, cohorts.everyone):
+        if reason := why_empty(tables, cohorts.everyone) or blanks_fault(run.study.outcome, cohorts.everyone):
             raise UserError(reason)
     return cohorts
 

@@ -67,7 +67,7 @@ def _describe_status(draft: Draft, status: str, follow_up: FollowUpGuess) -> Non
 def _describe_follow_up(draft: Draft, keys: Mapping[str, str]) -> None:
     meanings = {
         "time": f"is the time followed, in {keys.get('time_unit', 'days (if not, state `time_unit`)')}",
-        "followed_to": "ends each patient's follow-up, and a blank means that it goes on",
+        "followed_to": "ends each patient's follow-up, and `check` says how it takes a blank",
         "died": "says who died, which is a competing event",
     }
     for key, meaning in meanings.items():
