@@ -6,6 +6,7 @@ R, with pROC, survival and riskRegression, is used if present.
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -70,15 +71,30 @@ RUNS = {
 }
 
 
+def run(name):
+    """Whether it ran to its end."""
+    print(f"\n## {name}\n", flush=True)
+    started = time.monotonic()
+    try:
+        for module, *arguments in RUNS[name]():
+            command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, arguments)]
+            subprocess.run(command, cwd=ROOT, check=True)
+    except subprocess.CalledProcessError:
+        return False
+    print(f"\nThat took {(time.monotonic() - started) / 60:.1f} minutes.", flush=True)
+    return True
+
+
 def main(names):
     if unknown := set(names) - set(RUNS):
         sys.exit(f"There is no benchmark {min(unknown)!r}. They are: {', '.join(RUNS)}.")
-    for name in names:
-        print(f"\n## {name}\n", flush=True)
-        for module, *arguments in RUNS[name]():
-            subprocess.run(
-                [sys.executable, "-m", f"benchmarks.{module}", *map(str, arguments)], cwd=ROOT, check=True
-            )
+    commit = subprocess.run(
+        ["git", "describe", "--always", "--dirty"], cwd=ROOT, capture_output=True, text=True
+    )
+    print(f"At commit {commit.stdout.strip() or 'unknown'}.")
+    # The whole run takes hours, so one benchmark's failure does not cost the others.
+    if failed := [name for name in names if not run(name)]:
+        sys.exit(f"These failed: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":
