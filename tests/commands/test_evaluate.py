@@ -145,3 +145,11 @@ def test_repeated_patients_do_not_narrow_the_intervals(column):
     width, told = auc(once)
     assert not told
     assert auc(pd.concat([once] * 4)) == (pytest.approx(width, rel=0.05), True)
+
+
+@pytest.mark.parametrize(
+    ("risks", "advice"), [([0.2, 0.9, 1.1], "if it is a total"), ([0.2, 9, 11], "by 100")]
+)
+def test_one_risk_above_1_is_not_taken_for_a_column_of_percentages(risks, advice):
+    with pytest.raises(UserError, match=advice):
+        oncotriage.evaluate(pd.DataFrame({"cancer": [0, 1, 1], "risk": risks}), outcome="cancer", risk="risk")

@@ -150,7 +150,9 @@ class PredictionsFile:
                 "its limit."
             )
         advice = "For a score that is not a probability, add --score."
-        if not ((risk < 0) | (risk > 100)).any():
+        if (risk > 1).sum() == 1:
+            advice = f"Correct it, or remove the row if it is a total. {advice}"
+        elif not ((risk < 0) | (risk > 100)).any():
             advice = f"They look like percentages: divide them by 100. {advice}"
         self.refuse((risk < 0) | (risk > 1), name, "has risks outside 0 to 1", advice)
         return risk
