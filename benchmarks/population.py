@@ -30,7 +30,7 @@ from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.population.building import design_of
 from oncotriage.tasks.population.source import PopulationTables
 from oncotriage.tasks.workers import Workers
-from oncotriage.vocabulary.codes import matching_cells
+from tests.support import matching_cells
 
 
 def simulate(folder, millions):

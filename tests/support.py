@@ -16,6 +16,7 @@ from oncotriage.tasks.operations import alerts
 from oncotriage.tasks.pipeline import pipeline_for
 from oncotriage.tasks.run import start_run, version_extracts
 from oncotriage.tasks.training import steps
+from oncotriage.vocabulary.codes import CodeIndex
 from oncotriage.vocabulary.labels import categorical
 
 LINKED_STUDY = """
@@ -124,3 +125,8 @@ def people(rows=3000, seed=0):
 def answers(model, cohort):
     """With every rule-out that development granted."""
     return Scorer.locked(model, on_trial=True).answer(Rows.of(cohort))
+
+
+def matching_cells(cells, codes, exclude=()):
+    listed = list(cells)
+    return [listed[position] for position in CodeIndex(listed).matching(codes, exclude)]

@@ -169,8 +169,3 @@ class CodeIndex:
         prefix = span.prefix and not (self.stated == "ctv3" and span.system == "read")
         start, end = (bisect_left(entries, (code, 0)) for code in (first, last + ("~" if prefix else " ")))
         return [entry for entry in entries[start:end] if len(entry[0]) >= len(first)]
-
-
-def matching_cells(cells: Iterable[str], codes: Iterable[str], exclude: Iterable[str] = ()) -> list[str]:
-    listed = list(cells)
-    return [listed[position] for position in CodeIndex(listed).matching(codes, exclude)]

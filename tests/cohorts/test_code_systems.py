@@ -14,9 +14,16 @@ from oncotriage.errors import UserError
 from oncotriage.monitoring.days import day_of
 from oncotriage.storage.workspace import Workspace
 from oncotriage.tasks.nightly.data_window import DataWindow
-from oncotriage.vocabulary.codes import CodeIndex, matching_cells
+from oncotriage.vocabulary.codes import CodeIndex
 from tests.cohorts.test_events_and_matching import MATCHED_STUDY, person
-from tests.support import LINKED_STUDY, cohort_of, linked_workspace, train_here, write_workspace
+from tests.support import (
+    LINKED_STUDY,
+    cohort_of,
+    linked_workspace,
+    matching_cells,
+    train_here,
+    write_workspace,
+)
 
 READ = ["B13..", "B34..", "C10..", "C10E.", "C04..", "D00..", "G30.."]
 SNOMED = ["363406005", "254837009", "44054006", "38341003"]

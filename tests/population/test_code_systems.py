@@ -11,8 +11,8 @@ from oncotriage.casefinding.queries import _Query
 from oncotriage.errors import UserError
 from oncotriage.schemas.settings_file import parse_settings
 from oncotriage.schemas.study import Study
-from oncotriage.vocabulary.codes import matching_cells
 from tests.population.test_cohort import CUT_OFF, STUDY, cohort_of, on
+from tests.support import matching_cells
 
 PLAIN = re.sub(r"  - \{\w+: diagnoses.*\n", "", STUDY)
 BOTH = PLAIN.replace("[C00-C97], exclude: [C44]", "[malignant], exclude: [non_melanoma_skin]").replace(

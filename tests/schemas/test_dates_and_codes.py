@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from oncotriage.errors import UserError
 from oncotriage.parsing.dates import read_dates
-from oncotriage.vocabulary.codes import code_ranges, matching_cells
+from oncotriage.vocabulary.codes import code_ranges
 from oncotriage.vocabulary.labels import category, identifiers, patient_keys
-from tests.support import cells
+from tests.support import cells, matching_cells
 
 
 def read(*texts, order=None):
