@@ -36,7 +36,7 @@ RUNS = {
         ]
     ],
     "speed": lambda: [["speed", "referrals"], ["speed_service"], ["speed", "population"]],
-    "validation": lambda: [["validation", peer("rapidstats")]],
+    "validation": lambda: [["validation", peer("rapidstats", "numpy", "pyarrow")]],
     "reports": lambda: [["reports"]],
     "coverage": lambda: [["coverage", 400]],
     "censoring": lambda: [["censoring", 300], ["censoring_speed"]],
